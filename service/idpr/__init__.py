@@ -1,0 +1,1 @@
+"""Cut the cost of LLM reasoning without giving up accuracy."""

@@ -1,0 +1,1 @@
+"""Evidence, scorer, gate, stop rule and final choice: no I/O and no clock."""

@@ -1,0 +1,36 @@
+"""The stage list, its fingerprint and the shipped profile files."""
+
+from idpr.profiles.files import load_profile, shipped_profiles
+from idpr.profiles.fingerprint import IDENTITY, NUMERICS, Engine, Fingerprint, differences
+from idpr.profiles.stages import (
+    Cue,
+    Decoding,
+    Objective,
+    Precision,
+    Profile,
+    Prompt,
+    Schedule,
+    StageSpec,
+    WorkerName,
+    WorkerSpec,
+)
+
+__all__ = [
+    "IDENTITY",
+    "NUMERICS",
+    "Cue",
+    "Decoding",
+    "Engine",
+    "Fingerprint",
+    "Objective",
+    "Precision",
+    "Profile",
+    "Prompt",
+    "Schedule",
+    "StageSpec",
+    "WorkerName",
+    "WorkerSpec",
+    "differences",
+    "load_profile",
+    "shipped_profiles",
+]

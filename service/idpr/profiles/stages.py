@@ -1,0 +1,135 @@
+"""What a profile file may say: its workers, its stages and its default objective."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+WorkerName = Literal["fast", "slow"]
+Precision = Literal["auto", "int8", "float32", "bfloat16", "float16"]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    """A table of a profile file, in which a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class WorkerSpec(Section):
+    """A model and where it runs: at `url`, or in this process."""
+
+    model: Text
+    url: str | None = None
+    precision: Precision = "auto"  # embedded only
+    slots: int | None = Field(default=None, ge=1)  # requests at once, for each of its stages
+
+
+class Example(Section):
+    """A solved question that is shown to the model first."""
+
+    question: Text
+    reply: Text
+
+
+class Prompt(Section):
+    """How a question becomes a conversation."""
+
+    system: str | None = None
+    examples: tuple[Example, ...] = ()
+    user: str = "{question}"
+    prefill: str = ""
+
+    @field_validator("user")
+    @classmethod
+    def _holds_the_question(cls, user: str) -> str:
+        if user.count("{question}") != 1:
+            raise ValueError("must hold {question} once")
+        return user
+
+
+class Decoding(Section):
+    """How tokens are chosen, and when they end."""
+
+    max_tokens: int = Field(ge=1)
+    temperature: float = Field(default=0.0, ge=0, le=2)
+    top_p: float = Field(default=1.0, gt=0, le=1)
+    stop: tuple[Text, ...] = ()
+
+
+class Cue(Section):
+    """Text that is added to a trace to make the model state its answer now."""
+
+    text: Text
+    max_tokens: int = Field(default=24, ge=1)
+    stop: tuple[Text, ...] = ("\n",)
+
+
+class Schedule(Section):
+    """Where a trace may be probed."""
+
+    cue: Cue
+    markers: tuple[Text, ...] = ()
+    interval: int | None = Field(default=None, ge=1)  # tokens since the last pause
+    limit: int = Field(default=32, ge=1)  # pauses a trace
+
+    @model_validator(mode="after")
+    def _has_pauses(self) -> Self:
+        if not self.markers and self.interval is None:
+            raise ValueError("needs markers, an interval or both")
+        return self
+
+
+class StageSpec(Section):
+    """One way of answering: a worker, a prompt and a decoding."""
+
+    name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")
+    worker: WorkerName
+    prompt: Prompt = Prompt()
+    decoding: Decoding
+    thinks: bool = False  # its reply is a thought up to </think>, then the content
+    repair: Cue | None = None
+    probes: Schedule | None = None
+
+
+class Objective(Section):
+    """What `fit` optimises; exactly one field is set."""
+
+    max_loss: float | None = Field(default=None, gt=0, lt=1)
+    max_slow_rate: float | None = Field(default=None, ge=0, le=1)
+    target_slow_rate: float | None = Field(default=None, ge=0, le=1)
+    max_slow_tokens: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _only_one(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError(f"takes exactly one of {', '.join(type(self).model_fields)}")
+        return self
+
+
+class Profile(Section):
+    """An ordered list of stages; the last is the slow one and the others write drafts."""
+
+    name: str
+    workers: dict[WorkerName, WorkerSpec]
+    stages: tuple[StageSpec, ...] = Field(min_length=2)
+    objective: Objective = Objective(max_loss=0.02)
+
+    @property
+    def drafts(self) -> tuple[StageSpec, ...]:
+        return self.stages[:-1]
+
+    @property
+    def slow(self) -> StageSpec:
+        return self.stages[-1]
+
+    @model_validator(mode="after")
+    def _stages_fit_together(self) -> Self:
+        if len({stage.name for stage in self.stages}) != len(self.stages):
+            raise ValueError("two stages have the same name")
+        for stage in self.stages:
+            if stage.worker not in self.workers:
+                raise ValueError(f"stage {stage.name} needs a [workers.{stage.worker}] table")
+        for stage in self.drafts:
+            if stage.probes or stage.repair or stage.thinks:
+                raise ValueError(f"only the last stage may think, probe or repair: {stage.name}")
+        return self

@@ -1,0 +1,1 @@
+"""Problem files, pools and controllers on disk."""

@@ -1,0 +1,1 @@
+"""A worker that runs a transformers model in this process."""

@@ -1,0 +1,36 @@
+"""Where a model's files come from, and where it runs."""
+
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from idpr.errors import WorkerError
+
+# No pickled weights, and none of the ONNX copies that sit beside them.
+FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
+
+
+def fetch(name: str) -> Path:
+    """Return a model's folder, downloading it with a progress bar the first time."""
+    if Path(name).is_dir():
+        return Path(name)
+    try:
+        return _cached(name) or Path(snapshot_download(name, allow_patterns=FILES))
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        cause = str(error).strip().partition("\n")[0]
+        raise WorkerError(f"The model {name} cannot be downloaded: {cause}") from error
+
+
+def _cached(name: str) -> Path | None:
+    """Find a whole copy without asking the network, which may be slow or absent."""
+    try:
+        folder = Path(snapshot_download(name, allow_patterns=FILES, local_files_only=True))
+    except LocalEntryNotFoundError:
+        return None
+    return folder if any(folder.glob("*.safetensors")) else None
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")

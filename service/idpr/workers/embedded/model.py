@@ -1,0 +1,74 @@
+"""A transformers model, loaded in the precision that is fast on this hardware."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+
+from idpr.errors import WorkerError
+from idpr.profiles import Engine, Precision
+from idpr.workers.embedded import int8
+from idpr.workers.embedded.attention import Span, packed_attention
+from idpr.workers.embedded.hub import best_device, fetch
+from idpr.workers.protocol import Request
+
+
+class Model:
+    """Weights and tokenizer, and one forward pass over a packed batch."""
+
+    def __init__(self, name: str, precision: Precision = "auto") -> None:
+        self.device = best_device()
+        dtype = _fastest(self.device) if precision == "auto" else precision
+        self.quantised = dtype == "int8"
+        if self.quantised and (self.device.type != "cpu" or not int8.available()):
+            raise WorkerError('int8 needs an x86 CPU with AVX2: set precision = "auto".')
+        folder = fetch(name)
+        AttentionInterface.register("packed", packed_attention)
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+        self._network: Any = AutoModelForCausalLM.from_pretrained(
+            folder, dtype="auto" if self.quantised else dtype, attn_implementation="packed"
+        )
+        if self.quantised:
+            int8.quantise(self._network)
+        self._network.to(self.device).eval()
+        config = self._network.config
+        self.engine = Engine(name, "embedded", dtype, config.max_position_embeddings)
+        ends = self._network.generation_config.eos_token_id
+        self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        self._cache_shape = (config.num_hidden_layers, 2, heads, width)
+
+    def encode(self, request: Request) -> list[int]:
+        conversation = [{"role": m.role, "content": m.content} for m in request.messages]
+        opening = self.tokenizer.apply_chat_template(
+            conversation, tokenize=False, add_generation_prompt=True
+        )
+        return list(self.tokenizer.encode(opening + request.prefill, add_special_tokens=False))
+
+    def new_cache(self, positions: int) -> Tensor:
+        *outer, width = self._cache_shape
+        dtype = self._network.get_input_embeddings().weight.dtype
+        return torch.empty(*outer, positions, width, dtype=dtype, device=self.device)
+
+    def logits(self, tokens: list[int], spans: list[Span], rows: list[int]) -> Tensor:
+        """Run the spans' tokens, and return the next token's logits at each of `rows`."""
+        positions = [position for span in spans for position in range(span.start, span.end)]
+        output = self._network(
+            input_ids=torch.tensor([tokens], device=self.device),
+            position_ids=torch.tensor([positions], device=self.device),
+            logits_to_keep=torch.tensor(rows or [0], device=self.device),
+            use_cache=False,
+            spans=spans,
+        )
+        logits: Tensor = output.logits[0, : len(rows)].float()
+        return logits
+
+
+def _fastest(device: torch.device) -> Precision:
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    if device.type == "mps":
+        return "float16"
+    return "int8" if int8.available() else "float32"

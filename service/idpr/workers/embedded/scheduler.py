@@ -1,0 +1,137 @@
+"""Continuous batching: sequences join and leave between steps of one thread."""
+
+import logging
+import os
+import queue
+import threading
+from collections import deque
+
+import torch
+
+from idpr.errors import WorkerError
+from idpr.workers.embedded.attention import Span
+from idpr.workers.embedded.model import Model
+from idpr.workers.embedded.sequence import Sequence
+
+log = logging.getLogger(__name__)
+
+FREE_WIDTH = 4  # so few tokens cost no more than one: reading the weights takes the time
+FULL_STEP_EVERY = 8  # the share of steps that less urgent sequences keep
+KEPT_BYTES = 1 << 30  # of finished sequences' caches, for later prompts that start alike
+
+
+class Scheduler:
+    """Runs submitted sequences to their ends, the most urgent first."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._step_tokens = 128 if model.device.type == "cpu" else 2048
+        self._inbox: queue.SimpleQueue[Sequence | None] = queue.SimpleQueue()
+        self._running: list[Sequence] = []
+        self._kept: deque[Sequence] = deque()
+        self._narrow_steps = 0
+        self._thread = threading.Thread(target=self._run, name="idpr-model", daemon=True)
+        self._thread.start()
+
+    def submit(self, sequence: Sequence) -> None:
+        self._inbox.put(sequence)
+
+    def close(self) -> None:
+        self._inbox.put(None)
+        self._thread.join()
+
+    @torch.inference_mode()
+    def _run(self) -> None:
+        while self._admit():
+            try:
+                self._step(self._choose())
+            except Exception as error:
+                log.exception("The embedded model failed.")
+                self._fail(f"The embedded model failed with {type(error).__name__}.")
+            self._retire()
+        self._fail("The embedded model has shut down.")
+
+    def _admit(self) -> bool:
+        while not self._running or not self._inbox.empty():
+            if (sequence := self._inbox.get()) is None:
+                return False
+            self._running.append(sequence)
+        return True
+
+    def _choose(self) -> list[Sequence]:
+        ranked = sorted(self._running, key=lambda each: each.request.priority)
+        urgent = sum(each.request.priority == ranked[0].request.priority for each in ranked)
+        width = max(urgent, FREE_WIDTH)
+        self._narrow_steps = (self._narrow_steps + 1) % FULL_STEP_EVERY * (width < len(ranked))
+        if not self._narrow_steps:
+            return ranked
+        return ranked[:urgent] + [each for each in ranked[urgent:width] if _decoding(each)]
+
+    def _step(self, sequences: list[Sequence]) -> None:
+        tokens: list[int] = []
+        spans, rows, due = [], [], []
+        room = self._step_tokens  # for prompts; a decoding sequence always gets its one token
+        for sequence in sequences:
+            reading = not _decoding(sequence)
+            if sequence.cancelled or (reading and room <= 0):
+                continue
+            if sequence.cache is None:
+                self._reuse_prefix(sequence)
+            start = sequence.computed
+            end = min(len(sequence.tokens), start + max(room, 1))
+            room -= (end - start) * reading
+            spans.append(Span(sequence.reserve(end), start, end, reading and self._model.quantised))
+            tokens += sequence.tokens[start:end]
+            due.append((sequence, end))
+            if end == len(sequence.tokens):
+                rows.append(len(tokens) - 1)
+        if not spans:
+            return
+        logprobs = self._model.logits(tokens, spans, rows).log_softmax(-1)
+        for sequence, end in due:
+            sequence.computed = end
+        self._extend([each for each, end in due if end == len(each.tokens)], logprobs)
+
+    def _extend(self, sequences: list[Sequence], logprobs: torch.Tensor) -> None:
+        top = logprobs.topk(2)
+        best = zip(top.indices[:, 0].tolist(), top.values.tolist(), strict=True)
+        for sequence, row, (token, (first, second)) in zip(sequences, logprobs, best, strict=True):
+            logprob = first
+            if sequence.request.decoding.temperature > 0:
+                token = sequence.sample(row)
+                logprob = float(row[token])
+            sequence.append(token, round(logprob, 5), round(first - second, 4))
+
+    def _reuse_prefix(self, sequence: Sequence) -> None:
+        wanted = sequence.tokens[:-1]  # the last token must run, for its logits
+        shared, donor = 0, None
+        for other in (*self._running, *self._kept):
+            common = len(os.path.commonprefix([wanted, other.tokens[: other.computed]]))
+            if common > shared:
+                shared, donor = common, other.cache
+        if donor is not None:
+            sequence.inherit(donor, shared)
+
+    def _retire(self) -> None:
+        done = [each for each in self._running if each.finished or each.cancelled]
+        if done:
+            self._running = [each for each in self._running if each not in done]
+            self._kept.extend(each for each in done if each.cache is not None)
+            while len(self._kept) > 1 and sum(map(_bytes, self._kept)) > KEPT_BYTES:
+                self._kept.popleft()
+            while len(self._kept) > 64:
+                self._kept.popleft()
+
+    def _fail(self, message: str) -> None:
+        for sequence in self._running:
+            sequence.tell(WorkerError(message))
+        self._running.clear()
+        self._kept.clear()
+
+
+def _decoding(sequence: Sequence) -> bool:
+    return sequence.computed >= sequence.prompt_tokens
+
+
+def _bytes(sequence: Sequence) -> int:
+    return 0 if sequence.cache is None else sequence.cache.nbytes

@@ -1,0 +1,90 @@
+"""One generation in progress: its tokens, its cache and its text."""
+
+import time
+from collections.abc import Callable
+
+import torch
+from tokenizers.decoders import DecodeStream
+from torch import Tensor
+
+from idpr.records import FinishReason, Reply
+from idpr.workers.embedded.model import Model
+from idpr.workers.protocol import Delta, Request
+from idpr.workers.stops import StopFilter
+
+Listener = Callable[[Delta | Reply | Exception], None]
+
+
+class Sequence:
+    """Only the scheduler's thread touches it, apart from `cancelled`."""
+
+    def __init__(self, model: Model, request: Request, prompt: list[int], tell: Listener) -> None:
+        self.request = request
+        self.tokens = prompt
+        self.prompt_tokens = len(prompt)
+        self.tell = tell
+        self.cache: Tensor | None = None
+        self.computed = 0  # positions whose keys and values are in the cache
+        self.cached_tokens = 0
+        self.cancelled = False
+        self.finished = False
+        self._model = model
+        self._limit = min(len(prompt) + request.decoding.max_tokens, model.engine.context)
+        self._decoder = DecodeStream(skip_special_tokens=True)
+        self._stops = StopFilter(request.decoding.stop)
+        self._pieces: list[str] = []
+        self._logprobs: list[float] = []
+        self._margins: list[float] = []
+        self._started = time.monotonic()
+        self._random = torch.Generator()
+        self._random.manual_seed(self._random.seed() if request.seed is None else request.seed)
+
+    def reserve(self, positions: int) -> Tensor:
+        """Return a cache that holds at least `positions`."""
+        if self.cache is None or self.cache.shape[3] < positions:
+            larger = self._model.new_cache(min(positions + max(128, positions // 2), self._limit))
+            if self.cache is not None:
+                larger[..., : self.computed, :] = self.cache[..., : self.computed, :]
+            self.cache = larger
+        return self.cache
+
+    def inherit(self, donor: Tensor, positions: int) -> None:
+        """Start from the first `positions` of another sequence's cache."""
+        self.reserve(self.prompt_tokens)[..., :positions, :] = donor[..., :positions, :]
+        self.computed = self.cached_tokens = positions
+
+    def sample(self, logprobs: Tensor) -> int:
+        decoding = self.request.decoding
+        chances = (logprobs.cpu().double() / max(decoding.temperature, 1e-6)).softmax(-1)
+        chances, order = chances.sort(descending=True)
+        chances[chances.cumsum(-1) - chances >= decoding.top_p] = 0
+        return int(order[torch.multinomial(chances, 1, generator=self._random)])
+
+    def append(self, token: int, logprob: float, margin: float) -> None:
+        """Take the next token, and tell the listener what it adds."""
+        self.tokens.append(token)
+        self._logprobs.append(logprob)
+        self._margins.append(margin)
+        piece = self._decoder.step(self._model.tokenizer.backend_tokenizer, token) or ""
+        text = self._stops.feed(piece)
+        ended = token in self._model.ends or self._stops.stopped
+        self.finished = ended or len(self.tokens) >= self._limit
+        if self.finished:
+            text += self._stops.flush()
+        self._pieces.append(text)
+        self.tell(Delta(text, len(self._logprobs), self.prompt_tokens, self.cached_tokens))
+        if self.finished:
+            self.tell(self._reply("stop" if ended else "length"))
+
+    def _reply(self, reason: FinishReason) -> Reply:
+        wanted = self.request.logprobs
+        return Reply(
+            text="".join(self._pieces),
+            finish_reason=reason,
+            tokens=len(self._logprobs),
+            prompt_tokens=self.prompt_tokens,
+            cached_tokens=self.cached_tokens,
+            logprobs=tuple(self._logprobs) if wanted else None,
+            margins=tuple(self._margins) if wanted else None,
+            latency=time.monotonic() - self._started,
+        )

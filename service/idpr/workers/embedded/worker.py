@@ -1,0 +1,90 @@
+"""The event loop's side of the embedded model."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+from idpr.errors import IdprError, TooLong, WorkerError
+from idpr.profiles import Engine, Precision
+from idpr.records import Reply
+from idpr.workers.embedded.relay import relay
+from idpr.workers.protocol import Delta, Json, Request
+
+if TYPE_CHECKING:
+    from idpr.workers.embedded.model import Model
+    from idpr.workers.embedded.scheduler import Scheduler
+
+
+class EmbeddedWorker:
+    """Loads its model on first use, so that only a process that needs torch imports it."""
+
+    def __init__(self, model: str, precision: Precision = "auto") -> None:
+        self._name = model
+        self._precision = precision
+        self._loading: asyncio.Task[tuple[Model, Scheduler]] | None = None
+
+    async def describe(self) -> Engine:
+        model, _ = await self._loaded()
+        return model.engine
+
+    async def complete(self, request: Request) -> Reply:
+        async with aclosing(self.stream(request)) as events:
+            async for event in events:
+                if isinstance(event, Reply):
+                    return event
+        raise WorkerError("The embedded model gave no reply.")
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
+        model, scheduler = await self._loaded()
+        from idpr.workers.embedded.sequence import Sequence
+
+        prompt = await asyncio.to_thread(model.encode, request)
+        if len(prompt) >= model.engine.context:
+            raise TooLong(
+                f"The prompt has {len(prompt)} tokens, and the context of {self._name} "
+                f"holds {model.engine.context}, reply included."
+            )
+        loop = asyncio.get_running_loop()
+        events: asyncio.Queue[Delta | Reply | Exception] = asyncio.Queue()
+
+        def tell(event: Delta | Reply | Exception) -> None:
+            if not sequence.cancelled:
+                loop.call_soon_threadsafe(events.put_nowait, event)
+
+        sequence = Sequence(model, request, prompt, tell)
+        scheduler.submit(sequence)
+        try:
+            while isinstance(event := await events.get(), Delta):
+                yield event
+            if isinstance(event, Exception):
+                raise event
+            yield event
+        finally:
+            sequence.cancelled = True
+
+    def relay(self, body: Json) -> AsyncGenerator[Json, None]:
+        return relay(self, body)
+
+    async def aclose(self) -> None:
+        loading, self._loading = self._loading, None
+        if loading and loading.done() and not loading.cancelled() and not loading.exception():
+            await asyncio.to_thread(loading.result()[1].close)
+
+    async def _loaded(self) -> tuple["Model", "Scheduler"]:
+        if self._loading is None:
+            self._loading = asyncio.create_task(asyncio.to_thread(self._load))
+        return await asyncio.shield(self._loading)
+
+    def _load(self) -> tuple["Model", "Scheduler"]:
+        from idpr.workers.embedded.model import Model
+        from idpr.workers.embedded.scheduler import Scheduler
+
+        try:
+            model = Model(self._name, self._precision)
+        except IdprError:
+            raise
+        except Exception as error:  # transformers has no exception tree of its own
+            cause = str(error).strip().partition("\n")[0]
+            raise WorkerError(f"The model {self._name} cannot be loaded: {cause}") from error
+        return model, Scheduler(model)
