@@ -1,0 +1,23 @@
+"""What goes into a classifier and what comes out; nothing here needs torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Readout = Literal["pooled", "last"]
+Precision = Literal["int8", "float32"]
+Tokens = tuple[int, ...]
+# The sequences that the backbone reads for one text: its own, and its context's if that is apart.
+Row = tuple[Tokens, ...]
+
+TOKEN_LIMIT = 512  # of one sequence; a backbone with fewer positions lowers it
+BATCH_TOKENS = 512  # enough to fill the kernels, and few enough to stay in the cache
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One text's result; `confidence` is the likeliest label's, even when it is rejected."""
+
+    label: str | None
+    confidence: float
+    blocks: int
+    rejected: bool

@@ -1,0 +1,106 @@
+"""The event loop's side of a classifier."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from idpr.errors import WorkerError
+from idpr.exits.records import BATCH_TOKENS, Decision, Row
+
+if TYPE_CHECKING:
+    from idpr.exits.classifier import Classifier
+
+__all__ = ["ClassifierService", "Decision"]
+
+
+@dataclass(slots=True)
+class _Call:
+    rows: deque[Row]  # those not yet in a batch
+    result: asyncio.Future[list[Decision]]
+    decisions: list[Decision] = field(default_factory=list)
+
+
+class ClassifierService:
+    """Runs one batch at a time, filled from all waiting callers in turn."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._classifier: Classifier | None = None
+        self._calls: deque[_Call] = deque()
+        self._running: asyncio.Task[None] | None = None
+
+    @property
+    def depth(self) -> int:
+        """How many blocks the backbone has."""
+        return self._started().depth
+
+    @property
+    def certified(self) -> bool:
+        """Whether this machine runs the numerics that the guard was tested on."""
+        return self._started().certified
+
+    async def start(self) -> None:
+        self._classifier = await asyncio.to_thread(self._load)
+
+    async def classify(
+        self, texts: Sequence[str], contexts: Sequence[str | None]
+    ) -> list[Decision]:
+        """Decide every text, or refuse them all before any block runs."""
+        rows = await asyncio.to_thread(self._started().encode, texts, contexts)
+        classifier = self._started()
+        if not rows:
+            return []
+        call = _Call(deque(rows), asyncio.get_running_loop().create_future())
+        self._calls.append(call)
+        if self._running is None or self._running.done():
+            self._running = asyncio.create_task(self._drain(classifier))
+        return await call.result
+
+    async def aclose(self) -> None:
+        """Let the batch in flight end, and fail the calls that still wait."""
+        self._classifier = None
+        if self._running is not None:
+            await asyncio.shield(self._running)
+
+    def _load(self) -> "Classifier":
+        from idpr.exits.classifier import Classifier
+
+        return Classifier.load(self._folder)
+
+    def _started(self) -> "Classifier":
+        if self._classifier is None:
+            raise WorkerError("The classifier is not running.")
+        return self._classifier
+
+    async def _drain(self, classifier: "Classifier") -> None:
+        while batch := self._next_batch():
+            try:
+                self._started()
+                decisions = await asyncio.to_thread(classifier.decide, [row for _, row in batch])
+            except Exception as error:  # the callers own it, and the next batch may well run
+                for call, _ in batch:
+                    if not call.result.done():
+                        call.result.set_exception(error)
+                continue
+            for (call, _), decision in zip(batch, decisions, strict=True):
+                call.decisions.append(decision)
+            for call, _ in batch:
+                if not call.rows and not call.result.done():
+                    call.result.set_result(call.decisions)
+
+    def _next_batch(self) -> list[tuple[_Call, Row]]:
+        """Take a row from each call in turn, so that a long list holds up no short one."""
+        batch, tokens = [], 0
+        while self._calls and tokens < BATCH_TOKENS:
+            call = self._calls.popleft()
+            if call.result.done():  # cancelled, or failed in an earlier batch
+                continue
+            row = call.rows.popleft()
+            batch.append((call, row))
+            tokens += sum(map(len, row))
+            if call.rows:
+                self._calls.append(call)
+        return batch
