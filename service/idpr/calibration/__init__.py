@@ -1,0 +1,32 @@
+"""Risk bounds and threshold choice, for all three grains."""
+
+from idpr.calibration.bounds import (
+    CONFIDENCE,
+    binomial_interval,
+    binomial_upper_bound,
+    mean_is_below,
+    mean_upper_bound,
+    size_to_certify,
+)
+from idpr.calibration.intervals import Interval, group_means, mean_interval, paired_interval
+from idpr.calibration.sequence import Certified, learn_then_test
+from idpr.calibration.splits import grouped_folds, grouped_split, twin_groups, twin_keys
+
+__all__ = [
+    "CONFIDENCE",
+    "Certified",
+    "Interval",
+    "binomial_interval",
+    "binomial_upper_bound",
+    "group_means",
+    "grouped_folds",
+    "grouped_split",
+    "learn_then_test",
+    "mean_interval",
+    "mean_is_below",
+    "mean_upper_bound",
+    "paired_interval",
+    "size_to_certify",
+    "twin_groups",
+    "twin_keys",
+]

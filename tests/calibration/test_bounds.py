@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from idpr.calibration import (
+    binomial_interval,
+    binomial_upper_bound,
+    learn_then_test,
+    mean_is_below,
+    mean_upper_bound,
+    size_to_certify,
+)
+
+
+def paired_losses(rng, size, harmed, helped):
+    return rng.choice([1.0, -1.0, 0.0], size, p=[harmed, helped, 1 - harmed - helped])
+
+
+def release_path(rng, size, worst):
+    """Nested candidates, each releasing a tenth more, and their true losses."""
+    rank, losses = rng.random(size), paired_losses(rng, size, worst + 0.02, 0.02)
+    shares = np.linspace(0.1, 1, 10)
+    return (losses * (rank < share) for share in shares), shares * worst
+
+
+def test_promise_is_broken_no_more_often_than_allowed():
+    rng, broken = np.random.default_rng(1), 0
+    for _ in range(1000):
+        path, truth = release_path(rng, 400, worst=0.067)  # the third is just over the limit
+        passed = next((n for n, each in enumerate(path) if not mean_is_below(each, 0.02)), 10)
+        broken += passed > 0 and truth[passed - 1] > 0.02
+    assert 0 < broken <= 50
+
+
+def test_certifies_when_it_should():
+    rng = np.random.default_rng(2)
+    results = [learn_then_test(release_path(rng, 2000, worst=0.02)[0], 0.02) for _ in range(30)]
+    assert all(result and result.loss <= result.bound <= 0.02 for result in results)
+    assert np.median([result.index for result in results]) >= 5
+
+
+def test_sequence_ends_at_the_first_failure():
+    good, bad = np.zeros(300), np.ones(300)
+    assert learn_then_test([good, good, bad, good], 0.02).index == 1
+    assert learn_then_test([bad, good], 0.02) is None
+    assert learn_then_test([np.zeros(0)], 0.02) is None
+
+
+def test_bound_is_near_the_normal_one_and_far_below_hoeffdings():
+    rng = np.random.default_rng(3)
+    samples = [paired_losses(rng, 1000, 0.03, 0.03) for _ in range(10)]
+    width = np.mean([mean_upper_bound(each) - each.mean() for each in samples])
+    assert 0.012 < width < 0.018  # normal: 0.0127; Hoeffding: 0.077
+
+
+def test_sorted_rows_do_not_fool_the_bound():
+    assert not mean_is_below(np.repeat([0.0, 1.0], [950, 50]), 0.02)
+
+
+@pytest.mark.parametrize(("harmed", "helped"), [(0, 0), (0.01, 0), (0.03, 0.025)])
+def test_estimated_size_is_enough_most_of_the_time(harmed, helped):
+    rng = np.random.default_rng(4)
+    size = size_to_certify(paired_losses(rng, 200_000, harmed, helped), 0.02)
+    passes = [mean_is_below(paired_losses(rng, size, harmed, helped), 0.02) for _ in range(50)]
+    assert np.mean(passes) >= 0.7
+
+
+def test_no_size_certifies_a_loss_over_the_limit():
+    assert size_to_certify([1, 0, 0, 0], 0.02) is None
+
+
+def test_values_out_of_range_are_refused():
+    with pytest.raises(ValueError, match="finite"):
+        mean_is_below([0, float("nan")], 0.02)
+
+
+@pytest.mark.parametrize(("events", "trials"), [(0, 10), (3, 10), (10, 10), (250, 20_000)])
+def test_binomial_bounds_are_scipys(events, trials):
+    both = stats.binomtest(events, trials).proportion_ci()
+    upper = stats.binomtest(events, trials, alternative="less").proportion_ci().high
+    assert binomial_interval(events, trials) == pytest.approx(tuple(both), abs=1e-8)
+    assert binomial_upper_bound(events, trials) == pytest.approx(upper, abs=1e-8)
+
+
+def test_no_trials_say_nothing():
+    assert binomial_interval(0, 0) == (0, 1)
