@@ -1,0 +1,60 @@
+"""Collect log-probabilities and margins, and withhold them unless they are whole and sound."""
+
+from collections.abc import Iterable
+
+from idpr.workers.remote.wire import Logprobs
+
+FLOOR = -100.0  # keeps one impossible token from swamping a mean
+_MINUS_INFINITY = -9999.0  # as vLLM writes it; llama.cpp's is lower still
+_ROUNDING = 1e-3
+
+Series = tuple[float, ...] | None
+
+
+class Confidence:
+    def __init__(self) -> None:
+        self._logprobs: list[float | None] = []
+        self._margins: list[float | None] = []
+        self._texts: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._logprobs)
+
+    def add(self, logprobs: Logprobs) -> None:
+        for entry in logprobs.content or ():
+            self._texts.append(entry.token)
+            self._logprobs.append(entry.logprob)
+            self._margins.append(_margin(other.logprob for other in entry.top_logprobs or ()))
+        self._logprobs += logprobs.token_logprobs or ()
+        self._margins += [_margin((best or {}).values()) for best in logprobs.top_logprobs or ()]
+
+    def series(self, text: str, tokens: int | None) -> tuple[Series, Series]:
+        """Return the log-probabilities and margins of a reply, given the server's token count."""
+        # A positive value is a logit, from a server that was started to return those.
+        sound = [
+            min(max(value, FLOOR), 0.0)
+            for value in self._logprobs
+            if value is not None and value < _ROUNDING
+        ]
+        if not sound or len(sound) < len(self) or not self._covers(text, tokens):
+            return None, None
+        margins = tuple(margin for margin in self._margins if margin is not None)
+        return tuple(sound), margins if len(margins) == len(sound) else None
+
+    def _covers(self, text: str, tokens: int | None) -> bool:
+        if tokens is not None and len(self) >= tokens:
+            return True
+        # llama.cpp leaves out the tokens that ended the reply, which does no harm. It also leaves
+        # out all but one token of a split character, which only the count gives away.
+        only_the_end = text.isascii() or tokens is None or tokens - len(self) == 1
+        return only_the_end and "".join(self._texts).startswith(text)
+
+
+def _margin(alternatives: Iterable[float | None]) -> float | None:
+    """Best minus second best, in whatever order they came."""
+    values = list(alternatives)
+    ranked = sorted(value for value in values if value is not None)
+    # A runner-up at minus infinity was masked by the sampler, and says nothing of the model.
+    if len(ranked) < max(2, len(values)) or ranked[-2] <= _MINUS_INFINITY:
+        return None
+    return min(ranked[-1] - ranked[-2], -FLOOR)

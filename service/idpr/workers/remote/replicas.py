@@ -1,0 +1,119 @@
+"""The addresses behind a worker's host name: which one to use, and what it runs."""
+
+import asyncio
+import math
+import socket
+from hashlib import blake2b
+from time import monotonic
+
+from idpr.workers.remote.discovery import Served, discover
+from idpr.workers.remote.faults import Fault
+from idpr.workers.remote.http import CONNECT_TIMEOUT, Client
+from idpr.workers.remote.openings import Openings
+
+RESOLVE_EVERY = 5.0  # seconds
+AVOID_FOR = 5.0  # how long a failed replica is passed over while another works
+TRIAL_EVERY = 0.25  # how often a call may try a worker that is down
+DOWN_AFTER = 3  # failures in a row
+
+
+class Replica:
+    """One address, and what has been learnt about the server there."""
+
+    def __init__(self, client: Client, address: str, model: str) -> None:
+        self.address = address
+        self.served: Served | None = None  # None while it is in doubt
+        self.openings = Openings(client, address)
+        self.signs_as: str | None = None  # the `model` field of its replies
+        self.takes_priority = True
+        self.failures = 0
+        self.tried_at = -math.inf  # while it is failing
+        self._client = client
+        self._model = model
+        self._lock = asyncio.Lock()
+        self._found: Served | None = None
+        self._asked_at = -math.inf
+        self._fault: tuple[float, Fault] | None = None
+
+    async def rediscover(self) -> Served:
+        """Learn what it serves from a question put after this call; callers share one question."""
+        called_at = monotonic()
+        async with self._lock:
+            if self._fault and self._fault[0] > called_at:
+                raise self._fault[1].with_traceback(None)
+            if self._found is None or self._asked_at <= called_at:
+                asked_at = monotonic()
+                try:
+                    found = await discover(self._client, self.address, self._model)
+                except Fault as fault:
+                    self._fault, self.served = (monotonic(), fault), None
+                    raise
+                if found != self._found:
+                    self.openings = Openings(self._client, self.address)
+                    self.signs_as, self.takes_priority = None, True
+                self._found, self._asked_at = found, asked_at
+            self.served = self._found
+            return self._found
+
+    def failed(self) -> None:
+        self.failures += 1
+        self.tried_at = monotonic()
+
+
+class Replicas:
+    """Keeps a session on one address, spreads other calls, and fails fast when all are down."""
+
+    def __init__(self, client: Client, model: str) -> None:
+        self.by_address: dict[str, Replica] = {}
+        self._client = client
+        self._model = model
+        self._lock = asyncio.Lock()
+        self._resolve_at = -math.inf
+        self._turn = 0
+
+    async def pick(self, session: str | None, *, insist: bool = False) -> Replica:
+        """Choose a replica; with `insist`, even one that is known to be down."""
+        if monotonic() >= self._resolve_at and not (self.by_address and self._lock.locked()):
+            await self._resolve()
+        if not self.by_address:
+            raise Fault("has a host name that does not resolve", "unreachable")
+        now = monotonic()
+        known = self.by_address.values()
+        usable = [each for each in known if not each.failures or now - each.tried_at > AVOID_FOR]
+        if not usable:
+            replica = min(known, key=lambda each: each.tried_at)
+            down = replica.failures >= DOWN_AFTER and now - replica.tried_at < TRIAL_EVERY
+            if down and not insist:
+                raise Fault("is down: check that it is running", "unreachable")
+        elif session is None or len(usable) == 1:
+            self._turn += 1
+            replica = usable[self._turn % len(usable)]
+        else:  # rendezvous hashing: a replica that comes or goes moves only its own sessions
+            replica = max(usable, key=lambda each: digest(f"{each.address} {session}"))
+        if replica.failures:
+            replica.tried_at = now
+            self._resolve_at = min(self._resolve_at, now + TRIAL_EVERY)
+        return replica
+
+    async def _resolve(self) -> None:
+        async with self._lock:
+            if monotonic() < self._resolve_at:
+                return
+            try:
+                async with asyncio.timeout(CONNECT_TIMEOUT):
+                    found = await asyncio.get_running_loop().getaddrinfo(
+                        self._client.host, None, type=socket.SOCK_STREAM
+                    )
+            except (OSError, UnicodeError):  # the last addresses outlive a name server's outage
+                found = []
+            if found:
+                self.by_address = {
+                    address: self.by_address.get(address)
+                    or Replica(self._client, address, self._model)
+                    for address in sorted({str(entry[4][0]) for entry in found})
+                }
+            self._resolve_at = monotonic() + (RESOLVE_EVERY if self.by_address else TRIAL_EVERY)
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
