@@ -1,0 +1,126 @@
+"""Decide whether two answers are the same, leaving only real algebra to math-verify."""
+
+import re
+import time
+from fractions import Fraction
+
+from idpr.answers.keys import is_words, key_of
+from idpr.answers.notation import MAX_ANSWER_CHARS, tidy
+from idpr.answers.numerals import number_of
+from idpr.answers.symbolic import symbolically_equal
+
+PATIENCE = 10.0  # seconds for one call, a cold start and other threads' turns included
+MAX_PARTS = 32
+MAX_DEPTH = 4
+
+_NAMED = re.compile(
+    r"(\\?[a-zA-Z]+(?:_\{\w+\})?(?:\([a-z, ]+\))?|\([a-z, ]+\)) ?(?:=|\\in\b) ?([^=]+)"
+)
+_ROUNDED = re.compile(r"\.\d{6}")
+_BASE = re.compile(r"([0-9A-F]+)(?:_\{(\d+)\})?")
+_CLOCK = re.compile(r"0?(\d{1,2})(?::00|(:\d\d))? ?(?:([ap])\.?m)?", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[(\[{]|[)\]}]|,? ?\b(?:and|or)\b|[,;]")
+_BRACKETED = re.compile(r"(\(|\[|\\?\{)(.*?)(\)|\]|\\?\})")
+
+
+def same_answer(a: str | None, b: str | None) -> bool:
+    """Compare two answers, from any thread; what cannot be shown equal in time is different."""
+    if not a or not b:
+        return False
+    return _same(tidy(a), tidy(b), time.monotonic() + PATIENCE, 0)
+
+
+def _same(a: str, b: str, deadline: float, depth: int) -> bool:
+    if not a or not b:
+        return False
+    x, y = number_of(a), number_of(b)
+    if x is not None and y is not None:
+        return _same_number(a, x, b, y)
+    if key_of(a) == key_of(b):
+        return True
+    if max(len(a), len(b)) > MAX_ANSWER_CHARS or depth > MAX_DEPTH or is_words(a) or is_words(b):
+        return False
+
+    named_a, named_b = _NAMED.fullmatch(a), _NAMED.fullmatch(b)
+    if named_a and named_b and key_of(named_a[1]) == key_of(named_b[1]):
+        return _same(named_a[2], named_b[2], deadline, depth + 1)
+    if named_a and "=" not in b:
+        return _same(named_a[2], b, deadline, depth + 1)
+    if named_b and "=" not in a:
+        return _same(a, named_b[2], deadline, depth + 1)
+
+    for pattern in (_BASE, _CLOCK):  # the base, or "pm", may go without saying
+        if (first := pattern.fullmatch(a.upper())) and (second := pattern.fullmatch(b.upper())):
+            (*head, tail), (*other_head, other_tail) = first.groups(), second.groups()
+            if a[0].isdigit():
+                return head == other_head and (tail == other_tail or None in (tail, other_tail))
+
+    (kind_a, parts_a), (kind_b, parts_b) = _parts(a, x), _parts(b, y)
+    if len(parts_a) > 1 and len(parts_b) > 1:
+        if len(parts_a) != len(parts_b) or len(parts_a) > MAX_PARTS:
+            return False
+        if kind_a in ("", "{}") and kind_b in ("", "{}"):
+            return _same_in_any_order(parts_a, parts_b, deadline, depth + 1)
+        return (kind_a == kind_b or {kind_a, kind_b} == {"", "()"}) and all(
+            _same(part, other, deadline, depth + 1)
+            for part, other in zip(parts_a, parts_b, strict=True)
+        )
+    if (x is not None and len(parts_b) > 1) or (y is not None and len(parts_a) > 1):
+        return False
+    return symbolically_equal(_latex(a, x), _latex(b, y), deadline)
+
+
+def _same_number(a: str, x: Fraction, b: str, y: Fraction) -> bool:
+    pairs = [(x, y)]
+    if a.endswith("%") != b.endswith("%"):  # 45% is 45 or 0.45
+        pairs.append((x / 100, y) if a.endswith("%") else (x, y / 100))
+    if _ROUNDED.search(a) or _ROUNDED.search(b):  # a float stands for its fraction
+        return any(
+            p == q or abs(p - q) * 10**6 < min(1, 100 * abs(p), 100 * abs(q)) for p, q in pairs
+        )
+    return any(p == q for p, q in pairs)
+
+
+def _same_in_any_order(parts: list[str], others: list[str], deadline: float, depth: int) -> bool:
+    left = sorted(others, key=key_of)
+    for part in sorted(parts, key=key_of):
+        match = next((other for other in left if _same(part, other, deadline, depth)), None)
+        if match is None:
+            return False
+        left.remove(match)
+    return True
+
+
+def _parts(text: str, number: Fraction | None) -> tuple[str, list[str]]:
+    """Split a list, set, tuple or interval into its brackets and its members."""
+    if number is not None:
+        return "", [text]
+    parts = _split(text)
+    if parts and len(parts) == 1 and (inner := _BRACKETED.fullmatch(text)):
+        return inner[1][-1] + inner[3][-1], _split(inner[2]) or [text]
+    return "", parts or [text]
+
+
+def _split(text: str) -> list[str] | None:
+    """Split at the commas outside brackets; None when a bracket closes that never opened."""
+    parts, start, depth = [], 0, 0
+    for mark in _PUNCTUATION.finditer(text):
+        if mark[0] in "([{":
+            depth += 1
+        elif mark[0] in ")]}":
+            if (depth := depth - 1) < 0:
+                return None
+        elif depth == 0:
+            parts.append(text[start : mark.start()])
+            start = mark.end()
+    return [tidy(part) for part in (*parts, text[start:])]
+
+
+def _latex(text: str, number: Fraction | None) -> str:
+    if number is None or _ROUNDED.search(text):
+        return text.replace("%", "\\%")
+    return (
+        str(number)
+        if number.denominator == 1
+        else f"\\frac{{{number.numerator}}}{{{number.denominator}}}"
+    )

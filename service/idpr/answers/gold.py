@@ -1,0 +1,36 @@
+"""Read the reference answer of a problem."""
+
+import re
+
+from idpr.answers.keys import is_words
+from idpr.answers.notation import tidy
+from idpr.answers.phrases import bare_value, plain_value
+from idpr.answers.reading import read_answer, without_thought
+from idpr.answers.statements import BOX, statements
+
+_ABSENT = re.compile(r"nan|null|n/?a|tbd|todo|unknown|#[a-z/0]+[!?]?", re.IGNORECASE)
+_SENTENCE = re.compile(r"(?<![\\{a-zA-Z])[a-zA-Z]{2,} [a-zA-Z]{2,}\b")
+_LATEX_TEXT = re.compile(r"\\(?:text|mbox)\w{0,6}\{[^{}]{0,80}\}")
+
+
+def read_gold(text: str) -> str | None:
+    """Read a bare answer, or the one that a solution marks; None makes the problem ungradable."""
+    text = without_thought(text).strip()
+    if _ABSENT.fullmatch(text):
+        return None
+    if found := statements(text, complete=True):
+        marked = [statement for statement in found if statement.form != "line"]
+        return (marked or found)[-1].value
+    if BOX.search(text):
+        return None
+    if "####" in text:
+        return read_gold(text.rpartition("####")[2].lstrip("#"))
+    if "\n" in text and not text.startswith(("\\", "$")):
+        return None  # the last number of an unmarked solution is a guess
+    if value := bare_value(text):
+        return value
+    if is_words(words := tidy(text)):
+        return text if words.count(" ") < 4 else None
+    if not _SENTENCE.search(_LATEX_TEXT.sub("", text)):
+        return plain_value(text)
+    return read_answer(text).value if len(re.findall(r"\d[\d,.]*", text)) == 1 else None

@@ -1,0 +1,84 @@
+"""Numbers, however they are written."""
+
+import re
+from fractions import Fraction
+
+from idpr.answers.notation import tidy
+
+MAX_DIGITS = 300  # with the exponent's limit, keeps every number far from Python's own limits
+
+SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
+    word: 10 * value for value, word in enumerate(_TENS.split(), 2)
+}
+SPELLED = (
+    rf"(?:(?:{_TENS.replace(' ', '|')})(?:[- ](?:{'|'.join(_SMALL.split()[1:10])}))?"
+    rf"|{_SMALL.replace(' ', '|')})\b"
+)
+
+_DECIMAL = r"(?:[1-9]\d{0,2}(?:(?:,\d{3})+|(?: \d{3})+)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)"
+_NUMBER = re.compile(
+    rf"""(?P<sign>[-+]?)\ ?(?:
+        (?P<plain>{_DECIMAL})
+            (?:e(?P<e>[-+]?\d{{1,3}})|\ ?(?:\\times|[*x])\ ?10\^\{{(?P<power>-?\d{{1,3}})\}})?
+      | (?:(?P<whole>\d+)\ (?=\d+\ ?/\ ?\d+%?$))?(?P<top>{_DECIMAL})\ ?/\ ?(?P<bottom>-?{_DECIMAL})
+      | (?:(?P<whole_>\d+)\ ?(?=\\frac\{{\d+\}}\{{\d+\}}))?
+            \\frac\ ?\{{\ ?(?P<top_>-?{_DECIMAL})\ ?\}}\ ?\{{\ ?(?P<bottom_>-?{_DECIMAL})\ ?\}}
+      | (?P<lead>\d*)\.(?P<fixed>\d*)\\overline\{{(?P<cycle>\d+)\}}
+      | (?P<spelled>{SPELLED})
+    )(?:\ (?P<scale>{"|".join(SCALES)}))?\ ?%?""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+
+
+def as_number(answer: str) -> Fraction | None:
+    """Return the exact value of an answer that is one number; 45% is 45."""
+    return number_of(tidy(answer))
+
+
+def number_of(text: str) -> Fraction | None:
+    """As `as_number`, for text that is already tidy."""
+    if len(text) > MAX_DIGITS:
+        return None
+    if text.isdecimal():
+        return Fraction(int(text))
+    if not (found := _NUMBER.fullmatch(text)):
+        return None
+    exponent = int(found["e"] or found["power"] or 0) + SCALES.get(str(found["scale"]).lower(), 0)
+    size = _size(found)
+    if size is None or abs(exponent) + len(text) > MAX_DIGITS:
+        return None
+    return (-size if found["sign"] == "-" else size) * Fraction(10) ** exponent
+
+
+def spell(number: Fraction) -> str:
+    """Write a number in decimal when that ends, else as a fraction."""
+    places = number.denominator.bit_length()
+    scaled, rest = divmod(abs(number.numerator) * 10**places, number.denominator)
+    if rest or number.denominator == 1:
+        return str(number)
+    digits = str(scaled).zfill(places + 1)
+    return f"{'-' * (number < 0)}{digits[:-places]}.{digits[-places:].rstrip('0')}"
+
+
+def _size(found: re.Match[str]) -> Fraction | None:
+    if found["plain"]:
+        return _decimal(found["plain"])
+    if found["spelled"]:
+        return Fraction(sum(WORDS[word] for word in re.split("[- ]", found["spelled"].lower())))
+    if cycle := found["cycle"]:
+        tail = Fraction(int(cycle), (10 ** len(cycle) - 1) * 10 ** len(found["fixed"]))
+        return Fraction(f"0{found['lead']}.{found['fixed']}0") + tail
+    if not (bottom := _decimal(found["bottom"] or found["bottom_"])):
+        return None
+    whole = int(found["whole"] or found["whole_"] or 0)
+    return whole + _decimal(found["top"] or found["top_"]) / bottom
+
+
+def _decimal(digits: str) -> Fraction:
+    return Fraction(digits.replace(",", "").replace(" ", ""))

@@ -1,0 +1,132 @@
+"""Find the answer in one line that states it."""
+
+import re
+
+from idpr.answers.keys import is_words
+from idpr.answers.notation import MAX_ANSWER_CHARS, SIGNS, tidy
+from idpr.answers.numerals import SCALES, SPELLED, number_of, spell
+
+SENTENCE_END = re.compile(r"(?<=[^.][.!?。])\s+(?=[^\s\d]|\d+ [a-z])")
+
+_FRACTION = re.compile(r"/|\\frac|\\overline")
+_COMMAND = re.compile(r"\\(?:text\w*|mbox|begin|end|operatorname)\{[^{}]*\}|\\[a-zA-Z]+")
+_PROSE = re.compile(
+    r"\b(?!(?:sqrt|sin|cos|tan|log|exp|mod|and|abc|xyz)\b)"
+    r"(?:[^\W\d_]{3,}|[Ii][stnf]|[Hh]e|[Ww]e|[Ss]o|[Nn]o|of|to|at|be)\b|[\u2e80-\ud7ff]"
+)
+_MATHS = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|(?<!\\)\$\$?([^$]+?)(?<!\\)\$(?!\d)")
+_BOLD = re.compile(r"\*\*([^*]+)\*\*")
+_ASIDE = re.compile(r" \([^()]*\)")
+_ALGEBRA = re.compile(r"[a-zA-Z]")
+_NUMERAL = re.compile(
+    r"(?<![a-zA-Z\d.^_])(?:(?<![)\w])-)?(?:\\?\$ ?)?"
+    r"(?:\d{1,2}:\d\d\b|(?:\d+ ?)?\\[dt]?frac\{\d+\}\{\d+\}|(?:\d+ )?\d+/\d+"
+    r"|(?:\d{1,3}(?:(?:,|\{,\})\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e-?\d+)?|\.\d+)"
+    rf"(?: (?:{'|'.join(SCALES)})\b|\\?%| percent\b)?"
+)
+_SPELLED = re.compile(
+    rf"\b(?<!each )(?<!the )(?<!no )(?<!this )(?<!which ){SPELLED}(?! of\b|-)"
+    rf"(?: (?:{'|'.join(SCALES)})\b)?",
+    re.IGNORECASE,
+)
+_RESULT = re.compile(r"=|≈|\\approx|\b(?:so|thus|therefore|hence|equals)\b", re.IGNORECASE)
+# What comes before a number that only restates the question: "in 3 days", "after giving 27".
+_CIRCUMSTANCE = re.compile(
+    r"(?:\b(?:in|for|over|per|among|between|from|on|during|within|across|each|every|all|the|than"
+    r"|(?<!total )(?<!sum )(?<!profit )(?<!average )(?<!cost )of|(?<!left )with"
+    r"|to (?!be |pay |have )[a-z]+|day|week|step)"
+    r"(?: (?:the|his|her|their|a|all|those|these))? "
+    r"|\b(?:after|before|because|since|if|when|while|given|assuming)\b(?:(?! is )[^,;:])*"
+    r"|\([^()]*)$",
+    re.IGNORECASE,
+)
+_NO_ANSWER = re.compile(
+    r"\b(?:cannot|can't|unable|unknown|unsure|sorry|not|don't|insufficient|answer|n/a)\b"
+    r"|^<.*>$|^\[[a-z ]+\]$|:$",
+    re.IGNORECASE,
+)
+
+
+def plain_value(answer: str) -> str | None:
+    """Write a decimal number in its usual way, and leave any other answer as it was given."""
+    text = tidy(answer)
+    if (number := number_of(text)) is None:
+        stated = any(map(str.isalnum, text)) and len(answer) <= MAX_ANSWER_CHARS
+        return answer.strip() if stated else None
+    return text if _FRACTION.search(text) else spell(number) + "%" * text.endswith("%")
+
+
+def bare_value(line: str) -> str | None:
+    """Read a line that is a value or a calculation, with no sentence around it."""
+    if len(line) > MAX_ANSWER_CHARS:
+        return None
+    line = _undecorated(line)
+    if line.isdecimal():
+        return plain_value(line)
+    if (maths := _MATHS.fullmatch(line)) and not _MATHS.search(inner := _inside(maths)):
+        return _worked_out(inner)
+    if number_of(text := tidy(line)) is not None:
+        return plain_value(line)
+    if (short := _ASIDE.sub("", line)) != line and number_of(tidy(short)) is not None:
+        return plain_value(short)
+    return None if _PROSE.search(_COMMAND.sub(" ", text)) else _worked_out(line)
+
+
+def sentence_value(line: str) -> str | None:
+    """Read the quantity that a sentence asserts, passing over those that it only mentions."""
+    line = line[-MAX_ANSWER_CHARS:].translate(SIGNS)
+    for bold in reversed(_BOLD.findall(line)):
+        if value := bare_value(bold):
+            return value
+    maths = [span for span in _MATHS.finditer(line) if _is_maths(_inside(span))]
+    mentions = [(span.start(), _inside(span)) for span in maths] + [
+        (numeral.start(), numeral[0])
+        for numeral in _NUMERAL.finditer(line)
+        if not any(span.start() <= numeral.start() < span.end() for span in maths)
+    ]
+    if not mentions:
+        return None
+    last = max(mentions)[0]
+    start = max((found.end() for found in _RESULT.finditer(line, 0, last)), default=0)
+    mentions = sorted((mention for mention in mentions if mention[0] >= start), reverse=True)
+    asserted = (
+        text for at, text in mentions[:8] if not _CIRCUMSTANCE.search(line, max(start, at - 80), at)
+    )
+    return _worked_out(next(asserted, mentions[0][1]))
+
+
+def worded_value(line: str) -> str | None:
+    """Read an answer without digits: a number in words, or a short phrase such as a name."""
+    line = _undecorated(line[:MAX_ANSWER_CHARS])
+    if _NO_ANSWER.search(line):
+        return None
+    if len(spelled := _SPELLED.findall(line)) == 1:
+        return plain_value(spelled[0])
+    return line if is_words(tidy(line)) and line.count(" ") < 3 else None
+
+
+def _undecorated(line: str) -> str:
+    return line.strip(' \t\r*_`"').removesuffix(".").rstrip(' *_`",;。')
+
+
+def _inside(span: re.Match[str]) -> str:
+    return span[1] or span[2] or span[3]
+
+
+def _is_maths(text: str) -> bool:
+    """Tell a formula from a lone variable, and from the words between two prices."""
+    text = _COMMAND.sub("0", text)
+    return any(map(str.isdigit, text)) and not _PROSE.search(text)
+
+
+def _worked_out(maths: str) -> str | None:
+    """Take the result of a calculation, but keep an equation whole."""
+    left, equals, right = maths.replace("≈", "=").replace("\\approx", "=").rpartition("=")
+    if equals and not left.endswith(("<", ">", "!")):
+        first = tidy(left.partition("=")[0])
+        named = len(first) == 1 and "," not in left and " or " not in left and "and" not in left
+        if not _ALGEBRA.search(_COMMAND.sub("", first).replace(" x ", "")):
+            return plain_value(right)
+        if named and number_of(tidy(right)) is not None:
+            return plain_value(right)
+    return plain_value(maths)

@@ -1,0 +1,105 @@
+"""Read a reply's final answer, and how well it was stated."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from idpr.answers.keys import answer_key
+from idpr.answers.notation import MAX_ANSWER_CHARS
+from idpr.answers.phrases import SENTENCE_END, bare_value, sentence_value
+from idpr.answers.statements import BOX, Form, Statement, statements
+
+__all__ = ["Form", "Reading", "read_answer", "repetition", "without_thought"]
+
+REPEATING = 0.5  # the repetition from which a reply is penalised
+TAIL_CHARS = 4000  # a loop shows at the end of a text, however long the text is
+TAIL_LINES = 8  # an answer without a marker is near the end
+
+_PRECEDENCE = {"final": 3, "boxed": 2, "hash": 1, "line": 0}
+_WORD = re.compile(r"\S{1,16}")
+_HEDGE = re.compile(r"-?[\d.]{1,20} or -?[\d.]{1,20}")
+_SECOND_THOUGHT = re.compile(
+    r"\b(?:wait|actually|however|mistake|wrong|incorrect|correction|re-?check|step \d)", re.I
+)
+_NEW_PROBLEM = re.compile(
+    r"^[#*\[ ]{0,6}(?:question|problem|human|user|exercise|q)(?: \d{1,4})?[*\] ]{0,3}(?::|$)"
+    r"|^(?:given|find|what|how many|how much|if|let \$|suppose|solve|compute|evaluate|simplify)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A reply's answer, with the evidence of its form."""
+
+    value: str | None
+    form: Form
+    candidates: int  # distinct stated answers
+    conflicting: bool
+    repetition: float
+    truncated: bool
+    penalty: float  # 1 when the answer is missing, conflicting, repeating or truncated
+
+
+def read_answer(text: str, finish_reason: str = "stop") -> Reading:
+    """Read the answer in time linear in the text; only the finish reason "stop" is complete."""
+    complete = finish_reason == "stop"
+    content = without_thought(text)
+    found = statements(content, complete)
+    if not complete:  # "the answer is" comes up in passing all through a cut-off thought
+        found = [statement for statement in found if statement.form != "line"]
+    value: str | None = None
+    form: Form = "none"
+    if found:
+        own = _before_next_problem(content, found)
+        *_, form, value = max(reversed(own), key=lambda statement: _PRECEDENCE[statement.form])
+    elif complete and not BOX.search(content) and (value := _last_line_value(content)):
+        form = "line"
+    candidates = _distinct(found) if found else int(value is not None)
+    repeated = repetition(text)
+    flawed = candidates != 1 or repeated >= REPEATING or not complete
+    return Reading(value, form, candidates, candidates > 1, repeated, not complete, float(flawed))
+
+
+def repetition(text: str) -> float:
+    """Return the share of four-word runs near the end of a text that repeat an earlier one."""
+    words = _WORD.findall(text[-TAIL_CHARS:])
+    if (runs := len(words) - 3) < 2:
+        return 0.0
+    return 1 - len(set(zip(words, words[1:], words[2:], words[3:], strict=False))) / runs
+
+
+def without_thought(text: str) -> str:
+    """Keep what follows the thought, whose opening tag may have been part of the prompt."""
+    return text.rpartition("</think>")[2].partition("<think>")[0]
+
+
+def _before_next_problem(text: str, found: list[Statement]) -> list[Statement]:
+    """Leave out the answers to problems that a model made up after it had answered ours."""
+    for count, (before, after) in enumerate(pairwise(found), 1):
+        between = text[before.end : after.start]
+        problem = _NEW_PROBLEM.search(between)
+        if before.form == "line" or not problem or "\n" not in between[: problem.start()]:
+            continue
+        if not _SECOND_THOUGHT.search(between, 0, problem.start()):
+            return found[:count]
+    return found
+
+
+def _distinct(found: list[Statement]) -> int:
+    values = {statement.value for statement in found}
+    if len(values) == 1:
+        return 2 if _HEDGE.fullmatch(found[0].value) else 1
+    return len({answer_key(value).rpartition("=")[2] for value in values})
+
+
+def _last_line_value(text: str) -> str | None:
+    lines = [line for line in text[-TAIL_CHARS:].splitlines() if line.strip()]
+    for line in reversed(lines[-TAIL_LINES:]):
+        if len(line) > MAX_ANSWER_CHARS:  # what the cut leaves of its first word is no number
+            line = line[-MAX_ANSWER_CHARS:].partition(" ")[2]
+        for sentence in reversed(SENTENCE_END.split(line)):
+            stated = any(map(str.isdigit, sentence)) and not sentence.rstrip().endswith(("?", ":"))
+            if stated and (value := bare_value(sentence) or sentence_value(sentence)):
+                return value
+    return None

@@ -1,0 +1,113 @@
+"""Find each place where a text states its answer."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from idpr.answers.notation import MAX_ANSWER_CHARS
+from idpr.answers.phrases import (
+    SENTENCE_END,
+    bare_value,
+    plain_value,
+    sentence_value,
+    worded_value,
+)
+
+Form = Literal["final", "boxed", "hash", "line", "none"]
+
+BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
+_BRACES = re.compile(rf"({BOX.pattern})|\\[\\{{}}]|[{{}}]")
+_UNBRACED_BOX = re.compile(r"\\boxed ([^\s${}]{1,40})")
+_LISTED = re.compile(
+    r"(?:[\s$]|\\[()\[\]]|\\quad)*(?:,|,? ?and|\\text\{ ?and ?\})(?:[\s$]|\\[(\[]|\\quad)*"
+)
+_MARKER = re.compile(
+    r"(?=[fa#<])(?:(?P<final>(?<![\w-])final(?: answer)?[*_ ]{0,3}[:：]"
+    r"|(?<![\w-])final answer[*_ ]{0,3}(?=\r?\n)|<answer>)"
+    r"|(?P<hash>(?<!#)####(?!#))"
+    r"|(?P<line>\banswer(?: is\b:?|[*_ ]{0,3}:)))",
+    re.IGNORECASE,
+)
+# The rest of the marker's line or, when that is empty, the next line or displayed formula.
+_STATED = re.compile(r"[\s*_:]*(?:(?:\\\[|\$\$)\s*)?([^\n]*?)(\n|</answer>|\Z)")
+
+
+class Statement(NamedTuple):
+    start: int
+    end: int
+    form: Form
+    value: str
+
+
+def statements(text: str, complete: bool) -> list[Statement]:
+    """List the stated answers in order; in an incomplete text, only those that visibly end."""
+    boxes = _boxes(text) if "box" in text else []
+    marked = _marked(text, complete, boxes[-1].start if boxes else -1)
+    return sorted([*boxes, *marked])
+
+
+def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
+    for marker, following in pairwise([*_MARKER.finditer(text), None]):
+        stated = _STATED.match(text, marker.end(), following.start() if following else len(text))
+        if stated is None or not (line := stated[1].strip()) or "\\boxed" in line:
+            continue
+        ended = complete or bool(stated[2]) or following is not None
+        if marker.lastgroup == "hash":  # "#### 2. Add them" is a heading
+            value = bare_value(line) if ended else None
+            if value:
+                yield Statement(marker.start(), stated.end(1), "hash", value)
+            continue
+        if line.endswith(("\\]", "$$")) and not line.startswith(("\\[", "$$")):
+            line = line[:-2]
+        first, *rest = SENTENCE_END.split(line[: MAX_ANSWER_CHARS + 1], maxsplit=1)
+        value = bare_value(first) if ended or rest else None
+        leads_to_box = last_box > marker.start()
+        if leads_to_box and "\n" in text[marker.end() : stated.start(1)]:
+            continue
+        if value is None and ended and not leads_to_box:
+            if marker.lastgroup == "final":
+                value = sentence_value(line) or worded_value(first)
+            elif following is None and not text[stated.end() :].strip():
+                value = sentence_value(first) or worded_value(first)
+        if value:
+            form: Form = "final" if marker.lastgroup == "final" else "line"
+            yield Statement(marker.start(), stated.end(1), form, value)
+
+
+def _boxes(text: str) -> list[Statement]:
+    """Read the boxes; those in a list ("a, b and c") are the parts of one answer."""
+    groups: list[list[Statement]] = []
+    for start, end, inside in sorted(_closed_boxes(text)):
+        if value := plain_value(inside):
+            gap = text[groups[-1][-1].end : start] if groups else ""
+            if len(gap) > 30 or not _LISTED.fullmatch(gap):
+                groups.append([])
+            groups[-1].append(Statement(start, end, "boxed", value))
+    return [
+        Statement(
+            group[0].start,
+            group[-1].end,
+            "boxed",
+            ", ".join(dict.fromkeys(box.value for box in group)),
+        )
+        for group in groups
+    ]
+
+
+def _closed_boxes(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the innermost boxes, which cannot overlap, in one pass over the braces."""
+    for box in _UNBRACED_BOX.finditer(text):
+        yield box.start(), box.end(), box[1]
+    position = 0
+    while opening := BOX.search(text, position):
+        depth, position = 0, len(text)
+        for brace in _BRACES.finditer(text, opening.end()):
+            if brace[1]:
+                opening, depth = brace, 0
+            elif brace[0] == "{":
+                depth += 1
+            elif brace[0] == "}" and (depth := depth - 1) < 0:
+                position = brace.end()
+                yield opening.start(), position, text[opening.end() : brace.start()]
+                break
