@@ -1,0 +1,68 @@
+"""Find and download the Parquet files of a Hugging Face data set."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from idpr.errors import BadInput
+
+NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?::[\w.-]+){0,2}")
+CONVERTED = "refs/convert/parquet"  # the hub's own Parquet copy of a data set in another format
+USUAL_CONFIGS = ("default", "main", "math", "all")
+
+_SHARD = re.compile(r"(?:-\d+-of-\d+.*|[-_]\d+)$")
+
+
+def dataset_files(source: str) -> Iterator[tuple[Path, str]]:
+    """Yield each file of OWNER/NAME[:CONFIG][:SPLIT] with its name, downloading it when reached."""
+    import huggingface_hub as hub
+
+    repo, *wanted = source.split(":")
+    with _reported(repo):
+        for revision in (None, CONVERTED):
+            listed = hub.list_repo_files(repo, repo_type="dataset", revision=revision)
+            if files := sorted(file for file in listed if file.endswith(".parquet")):
+                break
+    for file in choose_files(repo, files, wanted):
+        with _reported(repo):
+            path = hub.hf_hub_download(repo, file, repo_type="dataset", revision=revision)
+        yield Path(path), f"{repo}/{file}"
+
+
+def choose_files(repo: str, files: list[str], wanted: list[str]) -> list[str]:
+    """Pick one split of one config; a single wanted name may be either."""
+    parts: dict[tuple[str, str], list[str]] = {}
+    for file in files:
+        parts.setdefault(_part(file), []).append(file)
+    configs = {config for config, _ in parts}
+    if len(wanted) == 2:
+        config, split = wanted
+    elif wanted and wanted[0] in configs:
+        config, split = wanted[0], "train"
+    else:
+        usual = configs if len(configs) == 1 else [c for c in USUAL_CONFIGS if c in configs]
+        config, split = next(iter(usual), ""), wanted[0] if wanted else "train"
+    if (config, split) not in parts:
+        offered = ", ".join(f"{repo}:{config}:{split}" for config, split in sorted(parts)[:12])
+        raise BadInput(f"Name the config and split of {repo} to read. It has: {offered or 'none'}.")
+    return parts[config, split]
+
+
+def _part(file: str) -> tuple[str, str]:
+    """Read "main/train-00000-of-00001.parquet" or "main/train/0000.parquet"."""
+    path = PurePosixPath(file)
+    folders = [folder for folder in path.parent.parts if folder != "data"]
+    split = folders.pop() if path.stem.isdigit() and folders else _SHARD.sub("", path.stem)
+    return "-".join(folders) or "default", split.removeprefix("partial-")
+
+
+@contextmanager
+def _reported(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        cause = str(error).strip().partition("\n")[0]
+        raise BadInput(
+            f"{repo} is not a file, and no Hugging Face data set of that name can be read: {cause}"
+        ) from error

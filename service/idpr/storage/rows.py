@@ -1,0 +1,91 @@
+"""One row of a user's file, whatever the format."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+
+from idpr.errors import BadInput
+
+MAX_ROW_CHARS = 8_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Cells by `column_key`, and the row's place for messages."""
+
+    place: str
+    cells: dict[str, object]
+    decimal_comma: bool = False  # from a spreadsheet that may write 2.5 as 2,5
+
+    def fault(self, cause: str) -> BadInput:
+        return BadInput(f"{self.place}: {cause}")
+
+    def column(self, named: str | None, usual: tuple[str, ...]) -> str | None:
+        """Find the column that the user named or, failing a name, the first usual one."""
+        for key in usual if named is None else (column_key(named),):
+            if key in self.cells:
+                return key
+        return None
+
+    def missing(self, role: str, named: str | None) -> BadInput:
+        names = ", ".join(repr(key[:30]) for key in list(self.cells)[:12]) or "none"
+        wanted = f"no {role} column" if named is None else f"no column {named[:60]!r}"
+        return self.fault(
+            f"there is {wanted} (its columns: {names}). "
+            f"Call one {role!r}, or name it with --{role}-column."
+        )
+
+    def text(self, column: str | None) -> str | None:
+        """Return a cell as text, or None when it is empty."""
+        return None if column is None else self.as_text(self.cells[column], column)
+
+    def as_text(self, value: object, column: str) -> str | None:
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, int | float | Decimal):
+            return _numeral(value)
+        if value is None:
+            return None
+        if not isinstance(value, str):
+            raise self.fault(f"{column!r} must be text or a number, not a {type(value).__name__}.")
+        if _NOT_TEXT.search(value):
+            raise self.fault(f"{column!r} is not UTF-8 text. Save the file as UTF-8.")
+        return value.replace("\r\n", "\n").strip() or None
+
+
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+@lru_cache(maxsize=256)
+def column_key(name: str) -> str:
+    """Make "Final Answer", "finalAnswer" and "final_answer" one name."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return "_".join(re.findall(r"[^\W_]+", words)) or name.strip()
+
+
+def record_row(place: str, record: object) -> Row:
+    """Make a row of a JSON or Parquet record; a nested field is also the column `outer.inner`."""
+    if not isinstance(record, dict):
+        raise BadInput(f"{place}: a row must be an object with named fields.")
+    cells: dict[str, object] = {}
+    for name, value in record.items():
+        if (key := column_key(name)) in cells and cells[key] != value:
+            raise BadInput(f"{place}: two fields are called {key[:30]!r}. Rename one.")
+        cells[key] = value
+    for name, value in record.items():
+        if isinstance(value, dict):
+            for inner, cell in value.items():
+                cells.setdefault(column_key(f"{name}.{inner}"), cell)
+    return Row(place, cells)
+
+
+def _numeral(number: int | float | Decimal) -> str | None:
+    if isinstance(number, float) and math.isnan(number):
+        return None
+    exact = Decimal(str(number))
+    if not exact.is_finite() or abs(exact.adjusted()) > 100:
+        return str(exact)
+    digits = f"{exact:f}"
+    return digits.rstrip("0").removesuffix(".") if "." in digits else digits
