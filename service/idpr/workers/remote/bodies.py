@@ -26,7 +26,9 @@ def generation(request: Request, served: Served, opening: str | None, *, stream:
         body["stop"] = decoding.stop
     if request.seed is not None:
         body["seed"] = request.seed
-    if stream:
+    if request.priority:
+        body["priority"] = int(request.priority)
+    if stream or must_stream(served):
         body["stream"] = True
         body["stream_options"] = {"include_usage": True, "continuous_usage_stats": True}
         if llama:
@@ -37,9 +39,16 @@ def generation(request: Request, served: Served, opening: str | None, *, stream:
 def relayed(body: Json, served: Served) -> Json:
     """Return a caller's body with the served name and, if it streams, a request for usage."""
     body = {**body, "model": served.name}
+    if must_stream(served):
+        body["stream"] = True
     if body.get("stream") and isinstance(options := body.get("stream_options") or {}, dict):
         body["stream_options"] = {**options, "include_usage": True}
     return body
+
+
+def must_stream(served: Served) -> bool:
+    """llama.cpp can go on generating for a closed connection unless it has to write to it."""
+    return served.engine.name == LLAMA_CPP
 
 
 def _completion(request: Request, opening: str) -> Json:

@@ -12,21 +12,23 @@ Series = tuple[float, ...] | None
 
 
 class Confidence:
+    """The entries of one reply, in either of the two shapes."""
+
     def __init__(self) -> None:
         self._logprobs: list[float | None] = []
         self._margins: list[float | None] = []
         self._texts: list[str] = []
 
-    def __len__(self) -> int:
-        return len(self._logprobs)
-
-    def add(self, logprobs: Logprobs) -> None:
+    def add(self, logprobs: Logprobs) -> int:
+        """Take a chunk's entries, and return how many there were."""
+        before = len(self._logprobs)
         for entry in logprobs.content or ():
             self._texts.append(entry.token)
             self._logprobs.append(entry.logprob)
             self._margins.append(_margin(other.logprob for other in entry.top_logprobs or ()))
         self._logprobs += logprobs.token_logprobs or ()
         self._margins += [_margin((best or {}).values()) for best in logprobs.top_logprobs or ()]
+        return len(self._logprobs) - before
 
     def series(self, text: str, tokens: int | None) -> tuple[Series, Series]:
         """Return the log-probabilities and margins of a reply, given the server's token count."""
@@ -36,18 +38,17 @@ class Confidence:
             for value in self._logprobs
             if value is not None and value < _ROUNDING
         ]
-        if not sound or len(sound) < len(self) or not self._covers(text, tokens):
+        if not sound or len(sound) < len(self._logprobs) or not self._covers(text, tokens):
             return None, None
         margins = tuple(margin for margin in self._margins if margin is not None)
         return tuple(sound), margins if len(margins) == len(sound) else None
 
     def _covers(self, text: str, tokens: int | None) -> bool:
-        if tokens is not None and len(self) >= tokens:
+        if tokens is not None and len(self._logprobs) >= tokens:
             return True
-        # llama.cpp leaves out the tokens that ended the reply, which does no harm. It also leaves
-        # out all but one token of a split character, which only the count gives away.
-        only_the_end = text.isascii() or tokens is None or tokens - len(self) == 1
-        return only_the_end and "".join(self._texts).startswith(text)
+        # llama.cpp may leave out the tokens that ended the reply, which does no harm. It also
+        # leaves out all but one token of a split character, which only the count gives away.
+        return (tokens is None or text.isascii()) and "".join(self._texts).startswith(text)
 
 
 def _margin(alternatives: Iterable[float | None]) -> float | None:

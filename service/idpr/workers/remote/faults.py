@@ -15,6 +15,7 @@ Kind = Literal[
     "not_found",  # no such model or route
     "model_changed",
 ]
+PASSING: tuple[Kind, ...] = ("unreachable", "lost", "busy", "failed")
 
 _TOO_LONG = ("input_tokens", "input_text", "exceed_context_size_error", "context_length_exceeded")
 _FIELD = re.compile(r"[a-z_]{1,40}")

@@ -137,7 +137,17 @@ async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     return b"".join(pieces)
 
 
-async def events(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerator[bytes, None]:
+def payloads(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerator[bytes, None]:
+    """Yield each event of a stream, or else the one body."""
+
+    async def whole() -> AsyncGenerator[bytes, None]:
+        yield await read(response, limit)
+
+    streamed = response.headers.get("Content-Type", "").startswith("text/event-stream")
+    return _events(response, limit) if streamed else whole()
+
+
+async def _events(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerator[bytes, None]:
     """Yield the data of each server-sent event up to [DONE], and close the response."""
     partial: list[bytes] = []
     try:

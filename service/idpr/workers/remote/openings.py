@@ -11,7 +11,7 @@ from time import monotonic
 from idpr.errors import BadInput
 from idpr.workers.protocol import Json, Message
 from idpr.workers.remote.discovery import LLAMA_CPP, VLLM, Served
-from idpr.workers.remote.faults import Fault
+from idpr.workers.remote.faults import PASSING, Fault
 from idpr.workers.remote.http import SMALL_REPLY, Client, read
 from idpr.workers.remote.wire import Rendering, Tokens, decode
 
@@ -63,18 +63,19 @@ class Openings:
         self._forms[blank] = (monotonic() + LIFETIME, form)
 
     async def _ask(self, served: Served, messages: Conversation) -> str | None:
-        renderers: dict[str, list[Renderer]] = {
+        ways: dict[str, list[Renderer]] = {
             VLLM: [self._by_tokenizing, self._by_generating],
             LLAMA_CPP: [self._by_applying],
         }
-        for renderer in renderers.get(served.engine.name, []):
+        renderers = ways.get(served.engine.name, [])
+        for renderer in renderers:
             try:
                 if opening := await renderer({"model": served.name, "messages": messages}):
                     return opening
             except BadInput:
                 continue
-            except Fault as fault:
-                if fault.kind not in ("not_found", "unauthorized", "bad_reply"):
+            except Fault as fault:  # one that may pass must not be remembered as a refusal
+                if renderer is renderers[-1] and fault.kind in PASSING:
                     raise
         return None
 

@@ -51,13 +51,9 @@ class Replica:
                 if found != self._found:
                     self.openings = Openings(self._client, self.address)
                     self.signs_as, self.takes_priority = None, True
-                self._found, self._asked_at = found, asked_at
+                self._found, self._asked_at, self.failures = found, asked_at, 0
             self.served = self._found
             return self._found
-
-    def failed(self) -> None:
-        self.failures += 1
-        self.tried_at = monotonic()
 
 
 class Replicas:
@@ -78,10 +74,8 @@ class Replicas:
         if not self.by_address:
             raise Fault("has a host name that does not resolve", "unreachable")
         now = monotonic()
-        known = self.by_address.values()
-        usable = [each for each in known if not each.failures or now - each.tried_at > AVOID_FOR]
-        if not usable:
-            replica = min(known, key=lambda each: each.tried_at)
+        if not (usable := self._usable()):
+            replica = min(self.by_address.values(), key=lambda each: each.tried_at)
             down = replica.failures >= DOWN_AFTER and now - replica.tried_at < TRIAL_EVERY
             if down and not insist:
                 raise Fault("is down: check that it is running", "unreachable")
@@ -94,6 +88,22 @@ class Replicas:
             replica.tried_at = now
             self._resolve_at = min(self._resolve_at, now + TRIAL_EVERY)
         return replica
+
+    def report(self, replica: Replica, fault: Fault) -> bool:
+        """Take note of a fault, and say whether another replica should have the call."""
+        if fault.kind in ("lost", "not_found", "model_changed"):
+            replica.served = None
+        if fault.kind not in ("unreachable", "model_changed"):
+            return False
+        if fault.kind == "unreachable" or len(self.by_address) > 1:
+            replica.failures += 1
+            replica.tried_at = monotonic()
+        return any(other is not replica for other in self._usable())
+
+    def _usable(self) -> list[Replica]:
+        long_ago = monotonic() - AVOID_FOR
+        known = self.by_address.values()
+        return [each for each in known if not each.failures or each.tried_at < long_ago]
 
     async def _resolve(self) -> None:
         async with self._lock:

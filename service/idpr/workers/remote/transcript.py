@@ -3,13 +3,41 @@
 from time import monotonic
 
 from idpr.records import FinishReason, Reply
-from idpr.workers.protocol import Delta, Request
+from idpr.workers.protocol import Delta, Json, Request
 from idpr.workers.remote.confidence import Confidence
 from idpr.workers.remote.faults import Fault
 from idpr.workers.remote.wire import Chunk, Turn
 
 OPEN, CLOSE = "<think>", "</think>"
 _FINISHES: dict[str, FinishReason] = {"stop": "stop", "length": "length"}
+
+
+class Tally:
+    """Token counts so far: the server's own, or else one for each chunk."""
+
+    def __init__(self) -> None:
+        self.tokens = self.prompt_tokens = self.cached_tokens = 0
+        self.exact = False
+
+    def add(self, chunk: Chunk, guess: int) -> None:
+        if (usage := chunk.usage) and usage.completion_tokens is not None:
+            self.exact, self.tokens = True, usage.completion_tokens
+            self.prompt_tokens = usage.prompt_tokens
+            if details := usage.prompt_tokens_details:
+                self.cached_tokens = details.cached_tokens or 0
+        elif timings := chunk.timings:
+            self.exact, self.tokens = True, timings.predicted_n
+            self.prompt_tokens = timings.prompt_n + timings.cache_n
+            self.cached_tokens = timings.cache_n
+        else:
+            self.tokens += guess
+
+    def usage(self) -> Json:
+        return {
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.tokens,
+            "total_tokens": self.prompt_tokens + self.tokens,
+        }
 
 
 class Transcript:
@@ -23,13 +51,13 @@ class Transcript:
         self._pieces: list[str] = []
         self._confidence = Confidence() if request.logprobs else None
         self._finish: str | None = None
-        self._counted = False  # whether the server has given the token count
-        self._tokens = self._prompt_tokens = self._cached_tokens = 0
+        self._tally = Tally()
         self._started = monotonic()
 
     def feed(self, chunk: Chunk) -> Delta | None:
         """Take a chunk, and return what it adds, if anything."""
-        text, before = "", self._tokens
+        tally = self._tally
+        text, entries, before = "", 0, tally.tokens
         if chunk.choices:
             choice = chunk.choices[0]
             turn = choice.delta or choice.message
@@ -38,38 +66,25 @@ class Transcript:
             if self._echo:
                 text = self._after_echo(text)
             if choice.logprobs and self._confidence is not None:
-                self._confidence.add(choice.logprobs)
-        if (usage := chunk.usage) and usage.completion_tokens is not None:
-            self._counted, self._tokens = True, usage.completion_tokens
-            self._prompt_tokens = usage.prompt_tokens
-            if details := usage.prompt_tokens_details:
-                self._cached_tokens = details.cached_tokens or 0
-        elif timings := chunk.timings:
-            self._counted, self._tokens = True, timings.predicted_n
-            self._prompt_tokens = timings.prompt_n + timings.cache_n
-            self._cached_tokens = timings.cache_n
-        elif text:
-            self._tokens = max(before + 1, len(self._confidence or ()))
-        if min(self._tokens, self._prompt_tokens, self._cached_tokens) < 0:
-            raise Fault("sent a negative token count", "bad_reply")
-        if not text and self._tokens == before:
+                entries = self._confidence.add(choice.logprobs)
+        tally.add(chunk, entries or (1 if text else 0))
+        if not text and tally.tokens == before:
             return None
         self._pieces.append(text)
-        return Delta(text, self._tokens, self._prompt_tokens, self._cached_tokens)
+        return Delta(text, tally.tokens, tally.prompt_tokens, tally.cached_tokens)
 
     def reply(self) -> Reply:
         check_finish(self._finish)
-        text = "".join(self._pieces)
+        text, tally = "".join(self._pieces), self._tally
         logprobs = margins = None
-        if self._confidence:
-            count = self._tokens if self._counted else None
-            logprobs, margins = self._confidence.series(text, count)
+        if self._confidence is not None:
+            logprobs, margins = self._confidence.series(text, tally.tokens if tally.exact else None)
         return Reply(
             text=text,
             finish_reason=_FINISHES.get(self._finish or "", "abort"),
-            tokens=self._tokens,
-            prompt_tokens=self._prompt_tokens,
-            cached_tokens=self._cached_tokens,
+            tokens=tally.tokens,
+            prompt_tokens=tally.prompt_tokens,
+            cached_tokens=tally.cached_tokens,
             logprobs=logprobs,
             margins=margins,
             latency=monotonic() - self._started,

@@ -1,6 +1,6 @@
 """The parts of a server's replies that are read."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from idpr.workers.remote.faults import Fault
 
 T = TypeVar("T")
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Alternative(Struct, gc=False):
@@ -43,21 +44,21 @@ class Choice(Struct, gc=False):
 
 
 class PromptDetails(Struct, gc=False):
-    cached_tokens: int | None = None
+    cached_tokens: Count | None = None
 
 
 class Usage(Struct, gc=False):
-    prompt_tokens: int = 0
-    completion_tokens: int | None = None
+    prompt_tokens: Count = 0
+    completion_tokens: Count | None = None
     prompt_tokens_details: PromptDetails | None = None
 
 
 class Timings(Struct, gc=False):
     """llama.cpp's running counts; `prompt_n` leaves out the cached tokens."""
 
-    predicted_n: int = 0
-    prompt_n: int = 0
-    cache_n: int = 0
+    predicted_n: Count = 0
+    prompt_n: Count = 0
+    cache_n: Count = 0
 
 
 class Chunk(Struct, gc=False):
