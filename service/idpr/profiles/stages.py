@@ -21,7 +21,11 @@ class WorkerSpec(Section):
     model: Text
     url: str | None = None
     precision: Precision = "auto"  # embedded only
-    slots: int | None = Field(default=None, ge=1)  # requests at once, for each of its stages
+    # The rest hold for each stage of this worker, and have defaults that suit where it runs.
+    slots: int | None = Field(default=None, ge=1)  # requests at once
+    queue: int | None = Field(default=None, ge=0)  # live requests that may wait for a slot
+    patience: float | None = Field(default=None, gt=0)  # seconds of silence that mean a hang
+    min_token_rate: float | None = Field(default=None, gt=0)  # a second; sets the deadline
 
 
 class Example(Section):
@@ -86,7 +90,7 @@ class StageSpec(Section):
     worker: WorkerName
     prompt: Prompt = Prompt()
     decoding: Decoding
-    thinks: bool = False  # its reply is a thought up to </think>, then the content
+    starts_in_thought: bool = False  # the chat template, not the model, writes <think>
     repair: Cue | None = None
     probes: Schedule | None = None
 
@@ -127,9 +131,11 @@ class Profile(Section):
         if len({stage.name for stage in self.stages}) != len(self.stages):
             raise ValueError("two stages have the same name")
         for stage in self.stages:
+            if stage.name == "total":
+                raise ValueError("no stage may be called total, which names the sum of the usage")
             if stage.worker not in self.workers:
                 raise ValueError(f"stage {stage.name} needs a [workers.{stage.worker}] table")
         for stage in self.drafts:
-            if stage.probes or stage.repair or stage.thinks:
+            if stage.probes or stage.repair or stage.starts_in_thought:
                 raise ValueError(f"only the last stage may think, probe or repair: {stage.name}")
         return self

@@ -12,7 +12,7 @@ from idpr.errors import StorageError
 
 @contextmanager
 def atomic_file(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
-    """Open a file that replaces `path` once the block ends well; `private` is for its owner only."""
+    """Open a file that replaces `path` once the block ends well; `private` hides it from others."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,25 +10,27 @@ from typing import TypeVar
 import msgspec
 
 from idpr.errors import BadInput, Mismatch
-from idpr.profiles import IDENTITY, NUMERICS, Fingerprint, differences
+from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome, Problem
 from idpr.storage.files import atomic_file
+from idpr.storage.headers import FORMAT, Header
+from idpr.storage.recordings import RECORDINGS, snapshot
+
+__all__ = [
+    "OUTCOMES",
+    "PROBLEMS",
+    "Header",
+    "Pool",
+    "read_outcomes",
+    "read_pool",
+    "read_pool_problems",
+    "write_pool",
+]
 
 T = TypeVar("T")
 
-FORMAT = 1
 PROBLEMS = "problems.jsonl"
 OUTCOMES = "outcomes.jsonl.gz"
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Header:
-    """What holds for all the outcomes that follow."""
-
-    format: int = FORMAT
-    fingerprints: tuple[Fingerprint, ...]  # in the order of the stages
-    objective: dict[str, float]  # the profile's default for `fit`
-    estimated_tokens: tuple[str, ...] = ()  # stages whose token counts no engine gave
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,9 @@ class Pool:
 
 def read_pool(folder: Path) -> Pool:
     """Read a whole pool, refusing one that mixes recordings of different stages."""
+    if (folder / RECORDINGS).exists() and not (folder / OUTCOMES).exists():
+        with snapshot(folder) as (latest, asked, recorded):
+            return Pool(latest, {problem.id: problem for problem in asked}, list(recorded))
     header, outcomes = None, []
     for current, outcome in read_outcomes(folder):
         header = header or current

@@ -40,8 +40,8 @@ def packed_attention(
     for span, queries, pair in zip(spans, query.split(sizes, 2), pairs, strict=True):
         past = span.cache[module.layer_idx, :, :, : span.end]
         past[:, :, span.start :] = pair
-        if span.exact:
-            queries, past = queries.double(), past.double()
+        dtype = torch.float64 if span.exact else query.dtype
+        queries, past = queries.to(dtype), past.to(query.dtype).to(dtype)
         mask = _mask(span, sliding_window, query.device)
         result = scaled_dot_product_attention(
             queries, past[:1], past[1:], mask, scale=scaling, enable_gqa=grouped

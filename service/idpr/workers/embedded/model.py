@@ -37,7 +37,9 @@ class Model:
         ends = self._network.generation_config.eos_token_id
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        width = (
+            getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        )
         self._cache_shape = (config.num_hidden_layers, 2, heads, width)
 
     def encode(self, request: Request) -> list[int]:
@@ -49,7 +51,7 @@ class Model:
 
     def new_cache(self, positions: int) -> Tensor:
         *outer, width = self._cache_shape
-        dtype = self._network.get_input_embeddings().weight.dtype
+        dtype = torch.float16 if self.quantised else self._network.dtype
         return torch.empty(*outer, positions, width, dtype=dtype, device=self.device)
 
     def logits(self, tokens: list[int], spans: list[Span], rows: list[int]) -> Tensor:

@@ -1,11 +1,11 @@
 """Continuous batching: sequences join and leave between steps of one thread."""
 
 import logging
-import os
 import queue
 import threading
 from collections import deque
 
+import numpy as np
 import torch
 
 from idpr.errors import WorkerError
@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 FREE_WIDTH = 4  # so few tokens cost no more than one: reading the weights takes the time
 FULL_STEP_EVERY = 8  # the share of steps that less urgent sequences keep
-KEPT_BYTES = 1 << 30  # of finished sequences' caches, for later prompts that start alike
+KEPT_BYTES = 1 << 29  # of finished sequences' caches, for later prompts that start alike
+
+Prefix = tuple[list[int], torch.Tensor | None]  # tokens, and their keys and values
 
 
 class Scheduler:
@@ -28,7 +30,7 @@ class Scheduler:
         self._step_tokens = 128 if model.device.type == "cpu" else 2048
         self._inbox: queue.SimpleQueue[Sequence | None] = queue.SimpleQueue()
         self._running: list[Sequence] = []
-        self._kept: deque[Sequence] = deque()
+        self._kept: deque[Prefix] = deque(maxlen=64)
         self._narrow_steps = 0
         self._thread = threading.Thread(target=self._run, name="idpr-model", daemon=True)
         self._thread.start()
@@ -103,27 +105,31 @@ class Scheduler:
             sequence.append(token, round(logprob, 5), round(first - second, 4))
 
     def _reuse_prefix(self, sequence: Sequence) -> None:
-        wanted = sequence.tokens[:-1]  # the last token must run, for its logits
+        wanted = np.array(sequence.tokens[:-1])  # the last token must run, for its logits
         shared, donor = 0, None
-        for other in (*self._running, *self._kept):
-            common = len(os.path.commonprefix([wanted, other.tokens[: other.computed]]))
+        for tokens, cache in (*map(_computed, self._running), *self._kept):
+            size = min(len(wanted), len(tokens))
+            common = int(np.append(wanted[:size] != tokens[:size], True).argmax())
             if common > shared:
-                shared, donor = common, other.cache
+                shared, donor = common, cache
         if donor is not None:
             sequence.inherit(donor, shared)
 
     def _retire(self) -> None:
-        done = [each for each in self._running if each.finished or each.cancelled]
-        if done:
-            self._running = [each for each in self._running if each not in done]
-            self._kept.extend(each for each in done if each.cache is not None)
-            while len(self._kept) > 1 and sum(map(_bytes, self._kept)) > KEPT_BYTES:
-                self._kept.popleft()
-            while len(self._kept) > 64:
-                self._kept.popleft()
+        for sequence in [each for each in self._running if each.finished or each.cancelled]:
+            self._running.remove(sequence)
+            if sequence.computed:
+                self._kept.append(_computed(sequence))
+                sequence.cache = None  # now, not when the garbage collector gets to it
+                while len(self._kept) > 1 and self._kept_bytes() > KEPT_BYTES:
+                    self._kept.popleft()
+
+    def _kept_bytes(self) -> int:
+        return sum(cache.nbytes for _, cache in self._kept if cache is not None)
 
     def _fail(self, message: str) -> None:
         for sequence in self._running:
+            sequence.cache = None
             sequence.tell(WorkerError(message))
         self._running.clear()
         self._kept.clear()
@@ -133,5 +139,5 @@ def _decoding(sequence: Sequence) -> bool:
     return sequence.computed >= sequence.prompt_tokens
 
 
-def _bytes(sequence: Sequence) -> int:
-    return 0 if sequence.cache is None else sequence.cache.nbytes
+def _computed(sequence: Sequence) -> Prefix:
+    return sequence.tokens[: sequence.computed], sequence.cache

@@ -1,0 +1,3 @@
+from idpr.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""FastAPI routes, wire schemas and the console."""

@@ -1,0 +1,89 @@
+"""Health, metrics, the controller's state and the console."""
+
+import base64
+import hashlib
+import re
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from idpr.api.wire import Json
+from idpr.collection.runner import header_of
+from idpr.live.service import Service
+
+
+def install(app: FastAPI, service: Service) -> None:
+    page = files("idpr.api").joinpath("console.html").read_text("utf-8")
+    security = {"content-security-policy": _content_policy(page)}
+
+    @app.get("/healthz")
+    async def healthz() -> dict[str, str]:
+        """Whether the process is alive."""
+        return {"status": "ok"}
+
+    @app.get("/readyz")
+    async def readyz() -> Response:
+        """Whether some worker answers, and which controller is in force or why none is."""
+        return Json(_readiness(service), 200 if service.health.ready else 503)
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/status")
+    async def status() -> Response:
+        """This instance's stages, controller and totals, as the console shows them."""
+        totals, controller = service.metrics, service.controllers.standing.controller
+        return Json(
+            {
+                **_readiness(service),
+                "outages": service.health.outages,
+                "profile": service.lineup.profile.name,
+                "recording": header_of(service.lineup) if service.lineup.known else None,
+                "deadline": service.lineup.deadline,
+                "threshold": service.threshold,
+                "measure": controller and controller.measure,
+                "curve": controller.curve if controller else [],
+                "requests": totals.seen,
+                "slow_rate": totals.slow_rate,
+                "generated_tokens": totals.generated,
+                "always_slow_tokens": totals.baseline,
+                "cost": totals.spent,
+            }
+        )
+
+    @app.post("/controller/reload")
+    async def reload_controller() -> Response:
+        """Load the controller's folder now; a bad controller is refused and the old one stays."""
+        await service.controllers.reload()
+        return Json(_readiness(service))
+
+    @app.get("/", response_class=HTMLResponse)
+    async def console() -> Response:
+        return HTMLResponse(page, headers=security)
+
+
+def _readiness(service: Service) -> dict[str, Any]:
+    standing = service.controllers.standing
+    return {
+        "ready": service.health.ready,
+        "workers": {
+            n: "down" if n in service.health.outages else "up" for n in service.lineup.workers
+        },
+        "controller": standing.state,
+        "certified": standing.state == "certified",
+        "detail": standing.detail,
+    }
+
+
+def _content_policy(page: str) -> str:
+    """Let the page run its own script and call this service, and nothing else."""
+    script = re.split("</?script>", page)[1]
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return (
+        f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'; "
+        "connect-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'"
+    )

@@ -1,0 +1,81 @@
+"""Feedback on recorded requests, their deletion, and the pool that they make."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from pydantic import Field
+
+from idpr.answers import read_gold
+from idpr.api.downloads import TAR, PoolDownload
+from idpr.api.wire import Body, parse, read_body, takes
+from idpr.errors import BadInput, NotFound
+from idpr.live.service import Service
+from idpr.storage.pools import write_pool
+from idpr.storage.recordings import Recording, snapshot
+
+MAX_FORWARDED = 64 << 20  # bytes
+IN_TRANSIT = 0.5  # seconds that a recording may take to come from another replica
+
+
+class Feedback(Body):
+    request_id: Annotated[str, Field(max_length=64)]
+    gold: (
+        Annotated[str, Field(max_length=32_000)]
+        | int
+        | Annotated[float, Field(allow_inf_nan=False)]
+    )
+
+
+def install(app: FastAPI, service: Service) -> None:
+    recordings = service.recordings
+
+    async def flush() -> None:
+        if service.journal:
+            await service.journal.flush()
+
+    async def once_recorded(change: Callable[[], Awaitable[None]]) -> None:
+        await flush()
+        try:
+            await change()
+        except NotFound:
+            await asyncio.sleep(IN_TRANSIT)
+            await change()
+
+    @app.post("/feedback", openapi_extra=takes(Feedback))
+    async def feedback(request: Request) -> dict[str, str]:
+        """Attach the right answer to a recorded request."""
+        body = parse(await read_body(request), Feedback)
+        if read_gold(gold := str(body.gold)) is None:
+            raise BadInput("No answer can be read from gold: give a number or an expression.")
+        await once_recorded(lambda: recordings.grade(body.request_id, gold))
+        return {"request_id": body.request_id, "status": "recorded"}
+
+    @app.get("/recordings/pool", response_class=Response, responses=TAR)
+    async def recorded_pool() -> Response:
+        """Download the recordings of the latest stages, as a tar file of a pool folder."""
+
+        def export(folder: Path) -> None:
+            with snapshot(recordings.folder) as pool:
+                write_pool(folder, *pool)
+
+        await flush()
+        return PoolDownload(lambda folder: asyncio.to_thread(export, folder))
+
+    @app.delete("/recordings/{request_id}")
+    async def delete_recording(request_id: str) -> dict[str, str]:
+        await once_recorded(lambda: recordings.delete(request_id))
+        return {"request_id": request_id, "status": "deleted"}
+
+    @app.post("/recordings", include_in_schema=False, status_code=204)
+    async def take_recordings(request: Request) -> None:
+        try:
+            taken = msgspec.json.decode(
+                await read_body(request, MAX_FORWARDED), type=list[Recording]
+            )
+        except (ValueError, RecursionError):
+            raise BadInput("The body is not a replica's list of recordings.") from None
+        await recordings.add(taken)

@@ -1,0 +1,40 @@
+"""The `idpr` command."""
+
+import sys
+from typing import Any
+
+import typer
+
+from idpr.cli import collecting, exits, fitting, serving
+from idpr.errors import IdprError
+
+
+def command() -> Any:
+    app = typer.Typer(
+        help="Cut the cost of LLM reasoning without giving up accuracy.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for function in (serving.serve, serving.ask, collecting.collect, fitting.fit, fitting.report):
+        app.command()(function)
+    app.add_typer(exits.app, name="exits")
+    return _with_variables(typer.main.get_command(app))
+
+
+def main() -> None:
+    try:
+        command()(prog_name="idpr")
+    except IdprError as error:
+        sys.exit(f"idpr: {error}")
+
+
+def _with_variables(command: Any) -> Any:
+    """Let IDPR_MAX_LOSS stand for --max-loss, and so for every flag."""
+    for parameter in command.params:
+        if flag := next((name for name in parameter.opts if name.startswith("--")), None):
+            parameter.envvar = "IDPR_" + flag[2:].replace("-", "_").upper()
+            parameter.show_envvar = False
+    for subcommand in getattr(command, "commands", {}).values():
+        _with_variables(subcommand)
+    return command

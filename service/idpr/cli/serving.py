@@ -1,0 +1,87 @@
+"""`idpr serve` and `idpr ask`."""
+
+import inspect
+import logging
+import sys
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from idpr.cli.loop import run
+from idpr.errors import WorkerError
+from idpr.settings import ControllerFlag, FastUrl, ProfileFlag, Settings, SlowUrl
+
+if TYPE_CHECKING:
+    from idpr.live.gateway import Call, Result
+    from idpr.live.service import Service
+
+
+def serve(**flags: Any) -> None:
+    """Run the service. Every flag is also a variable: --fast-url is IDPR_FAST_URL."""
+    from idpr.api import server
+    from idpr.logs import log_to_stderr
+
+    log_to_stderr(structured=not sys.stderr.isatty())
+    run(server.serve(_service(Settings(**flags))))
+
+
+serve.__signature__ = inspect.signature(Settings)  # type: ignore[attr-defined]
+serve.__annotations__ = Settings.__annotations__
+
+
+def ask(
+    question: Annotated[str, Argument(help="The question.")],
+    profile: ProfileFlag = Settings.profile,
+    fast_url: FastUrl = None,
+    slow_url: SlowUrl = None,
+    controller: ControllerFlag = None,
+    route: Annotated[Literal["fast", "slow"] | None, Option(help="Force a route.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the reply of /answer.")] = False,
+) -> None:
+    """Answer one question, without a server."""
+    import msgspec
+
+    from idpr.api.replies import reply_of
+    from idpr.live.gateway import Call
+    from idpr.logs import log_to_stderr
+
+    log_to_stderr(structured=False, level=logging.ERROR)
+    settings = Settings(
+        profile=profile, fast_url=fast_url, slow_url=slow_url, controller=controller, audit=0
+    )
+    call = Call("ask", question, route)
+    reply = reply_of(run(_answer(_service(settings), call)))
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(reply).decode()))
+        return
+    print("".join(c for c in reply.text if c.isprintable() or c in "\n\t"))
+    tokens = reply.usage["total"].completion_tokens
+    summary = f"{reply.route} ({reply.reason}), {tokens} tokens, {reply.latency:.1f} s"
+    print(summary, file=sys.stderr)
+
+
+def _service(settings: Settings) -> "Service":
+    from idpr.keys import Keys
+    from idpr.live.service import Service
+    from idpr.workers.lineup import Lineup
+
+    keys = Keys.load()
+    return Service(settings, keys, Lineup.connect(settings.stages(), keys.workers))
+
+
+async def _answer(service: "Service", call: "Call") -> "Result":
+    from idpr.live.gateway import Result
+
+    async with service.answering():
+        if not service.health.ready:
+            raise WorkerError(next(iter(service.health.outages.values())))
+        standing = service.controllers.standing
+        for warning in (
+            *service.health.outages.values(),
+            standing.detail * (not standing.controller),
+        ):
+            if warning:
+                print(warning, file=sys.stderr)
+        steps = [step async for step in service.gateway.answer(call)]
+    assert isinstance(steps[-1], Result)
+    return steps[-1]

@@ -1,0 +1,243 @@
+"""Jobs and their problems in SQLite, where each finished problem is one transaction."""
+
+import secrets
+import sqlite3
+import time
+from asyncio import Future
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from idpr.errors import NotFound, TooLarge
+from idpr.records import Origin, Outcome, Problem
+from idpr.storage.database import Database
+from idpr.storage.headers import TABLE, Header, header_id
+from idpr.storage.pools import write_pool
+
+FORMAT = 1
+MAX_PROBLEMS = 1_000_000
+PAGE = 256
+
+Status = Literal["loading", "queued", "running", "completed", "cancelled", "failed"]
+
+SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS jobs (
+    id TEXT PRIMARY KEY, status TEXT NOT NULL, created REAL NOT NULL, samples INTEGER NOT NULL,
+    total INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0,
+    skipped INTEGER NOT NULL DEFAULT 0, duplicates INTEGER NOT NULL DEFAULT 0,
+    header BLOB, remote TEXT);
+{TABLE};
+CREATE TABLE IF NOT EXISTS items (
+    job TEXT NOT NULL, problem_id TEXT NOT NULL, copy INTEGER NOT NULL DEFAULT 0,
+    state TEXT NOT NULL DEFAULT 'waiting', header INTEGER, problem TEXT NOT NULL, outcome BLOB,
+    UNIQUE (job, problem_id, copy));
+CREATE INDEX IF NOT EXISTS items_by_job ON items (job)
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: str
+    status: Status
+    created: float
+    samples: int
+    total: int
+    done: int  # skipped problems included
+    skipped: int  # too long for a stage's context
+    duplicates: int  # repeats of a question that the job already holds
+    header: Header | None  # the stages that it records; set when it first runs
+    remote: str | None  # the batch that a service runs for it
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A problem that waits, with what an earlier recording knew of it."""
+
+    row: int
+    problem: Problem
+    outcome: Outcome | None
+    header: Header | None
+
+
+class Jobs:
+    """All methods but `finish` block: the event loop calls them through a thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.database = Database(path, SCHEMA, FORMAT, exclusive=True)
+
+    def create(self, samples: int = 0) -> str:
+        job = f"batch_{secrets.token_hex(8)}"
+        self._run(
+            "INSERT INTO jobs (id, status, created, samples) VALUES (?, 'loading', ?, ?)",
+            job,
+            time.time(),
+            samples,
+        )
+        return job
+
+    def add(self, job: str, problems: Iterable[Problem]) -> None:
+        """Add problems; one that is there already keeps its place, and may gain a gold answer."""
+        pending = iter(problems)
+        while page := list(islice(pending, PAGE)):
+            if self.database.call(lambda db: _add(db, job, page)) > MAX_PROBLEMS:
+                raise TooLarge(f"A batch holds at most {MAX_PROBLEMS:,} problems.")
+
+    def adopt(self, job: str, outcomes: Iterable[tuple[Header, Outcome]]) -> int:
+        """Attach earlier outcomes for `record` to build on; count those that fit no problem."""
+        pending, strays = iter(outcomes), 0
+        while page := list(islice(pending, PAGE)):
+            strays += self.database.call(
+                lambda db: sum(not _adopt(db, job, *each) for each in page)
+            )
+        return strays
+
+    def rows_of(self, job: str, problem_id: str) -> list[tuple[int, Origin]]:
+        """Where a problem stands in the job, and how it came there."""
+        query = "SELECT rowid, outcome FROM items WHERE job = ? AND problem_id = ?"
+        return [
+            (row, _decode(outcome, Outcome).origin if outcome else "collected")
+            for row, outcome in self._run(query, job, problem_id)
+        ]
+
+    def reopen(self, job: str, header: Header, samples: int) -> None:
+        """Queue the job for these stages, and have every problem looked at again."""
+        self._run("UPDATE items SET state = 'waiting' WHERE job = ?", job)
+        self.update(job, header=msgspec.json.encode(header), samples=samples, status="queued")
+        self._recount(job)
+
+    def update(self, job: str, **columns: object) -> None:
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self._run(f"UPDATE jobs SET {changes} WHERE id = ?", *columns.values(), job)
+
+    def get(self, job: str) -> Job:
+        if not self.database.path.exists() or not (found := self._jobs("WHERE id = ?", job)):
+            raise NotFound("There is no batch with this id.")
+        return found[0]
+
+    def all(self) -> list[Job]:
+        return self._jobs("ORDER BY created") if self.database.path.exists() else []
+
+    def erase(self, job: str) -> None:
+        self.update(job, status="loading")  # a start-up clears these, should we die midway
+        self._run("DELETE FROM items WHERE job = ?", job)
+        self._run("DELETE FROM jobs WHERE id = ?", job)
+        self._run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def waiting(self, job: str, after: int) -> list[Item]:
+        """The next page of waiting problems."""
+        rows = self._run(
+            "SELECT items.rowid, problem, outcome, headers.header FROM items "
+            "LEFT JOIN headers ON headers.id = items.header "
+            "WHERE job = ? AND items.rowid > ? AND state = 'waiting' ORDER BY items.rowid LIMIT ?",
+            job,
+            after,
+            PAGE,
+        )
+        return [
+            Item(row, _decode(problem, Problem), _decode(outcome, Outcome), _decode(header, Header))
+            for row, problem, outcome, header in rows
+        ]
+
+    def finish(self, job: str, row: int, header: Header, outcome: Outcome | None) -> Future[None]:
+        """Store a problem's outcome, or skip it; a second call for the same row does nothing."""
+        return self.database.submit(lambda db: _finish(db, job, row, header, outcome))
+
+    def holds_other_stages(self, job: str, header: Header) -> bool:
+        """Whether some outcome is still that of other stages than the job's."""
+        current = self.database.call(lambda db: header_id(db, header))
+        return bool(
+            self._run("SELECT 1 FROM items WHERE job = ? AND header != ? LIMIT 1", job, current)
+        )
+
+    def export(self, job: str, header: Header, folder: Path) -> None:
+        """Write the job's problems, and the outcomes so far, as a pool."""
+        problems = self._column(job, "problem", "copy = 0")
+        outcomes = self._column(job, "outcome", "outcome IS NOT NULL")
+        write_pool(
+            folder,
+            header,
+            (_decode(each, Problem) for each in problems),
+            (_decode(each, Outcome) for each in outcomes),
+        )
+
+    def _column(self, job: str, column: str, condition: str) -> Iterator[bytes]:
+        query = f"SELECT rowid, {column} FROM items WHERE job = ? AND rowid > ? AND {condition}"
+        after = 0
+        while page := self._run(f"{query} ORDER BY rowid LIMIT ?", job, after, PAGE):
+            yield from (value for _, value in page)
+            after = page[-1][0]
+
+    def _recount(self, job: str) -> None:
+        self._run(
+            "UPDATE jobs SET (total, done, skipped) = (SELECT count(*), total(state != 'waiting'), "
+            "total(state = 'skipped') FROM items WHERE job = jobs.id) WHERE id = ?",
+            job,
+        )
+
+    def _jobs(self, clause: str, *values: object) -> list[Job]:
+        rows = self._run(f"SELECT * FROM jobs {clause}", *values)
+        return [Job(*row[:-2], _decode(row[-2], Header), row[-1]) for row in rows]  # type: ignore[call-arg]
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        return self.database.call(lambda db: db.execute(statement, values).fetchall())
+
+
+def _add(db: sqlite3.Connection, job: str, problems: list[Problem]) -> int:
+    rows = [(job, each.id, msgspec.json.encode(each).decode()) for each in problems]
+    added = db.executemany(
+        "INSERT OR IGNORE INTO items (job, problem_id, problem) VALUES (?, ?, ?)", rows
+    ).rowcount
+    if added < len(rows):
+        db.executemany(
+            "UPDATE items SET problem = ?3 WHERE job = ?1 AND problem_id = ?2 "
+            "AND json_extract(problem, '$.gold') IS NULL",
+            [row for row, each in zip(rows, problems, strict=True) if each.gold is not None],
+        )
+    (total,) = db.execute(
+        "UPDATE jobs SET total = total + ?, duplicates = duplicates + ? WHERE id = ? "
+        "RETURNING total",
+        (added, len(rows) - added, job),
+    ).fetchone()
+    return int(total)
+
+
+def _adopt(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -> bool:
+    row = (job, outcome.id, msgspec.json.encode(outcome), header_id(db, header))
+    first = (
+        "UPDATE items SET outcome = ?3, header = ?4 "
+        "WHERE job = ?1 AND problem_id = ?2 AND outcome IS NULL"
+    )
+    repeated = (
+        "INSERT INTO items (job, problem_id, outcome, header, copy, problem) "
+        "SELECT ?1, ?2, ?3, ?4, copy + 1, problem FROM items "
+        "WHERE job = ?1 AND problem_id = ?2 ORDER BY copy DESC LIMIT 1"
+    )
+    return bool(db.execute(first, row).rowcount or db.execute(repeated, row).rowcount)
+
+
+def _finish(
+    db: sqlite3.Connection, job: str, row: int, header: Header, outcome: Outcome | None
+) -> None:
+    changed = db.execute(
+        "UPDATE items SET state = ?, outcome = ?, header = ? "
+        "WHERE rowid = ? AND job = ? AND state = 'waiting'",
+        (
+            "done" if outcome else "skipped",
+            outcome and msgspec.json.encode(outcome),
+            outcome and header_id(db, header),
+            row,
+            job,
+        ),
+    ).rowcount
+    db.execute(
+        "UPDATE jobs SET done = done + ?, skipped = skipped + ? WHERE id = ?",
+        (changed, changed * (outcome is None), job),
+    )
+
+
+def _decode(data: bytes | str | None, kind: type[Any]) -> Any:
+    return None if data is None else msgspec.json.decode(data, type=kind)

@@ -1,0 +1,108 @@
+"""Record what is missing of one problem's outcome."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from idpr.errors import TooLong
+from idpr.policy import ALWAYS_SLOW
+from idpr.policy.pauses import PauseFinder
+from idpr.policy.steps import History, Repair
+from idpr.profiles import NUMERICS, Fingerprint, Schedule, differences
+from idpr.records import Attempt, Outcome, Pause, Probe, Reply
+from idpr.workers import Delta
+from idpr.workers.lineup import Lineup
+from idpr.workers.stage import Stage
+from idpr.workers.tickets import Ticket
+from idpr.workers.trace import open_trace
+
+
+def still_valid(
+    outcome: Outcome, recorded: Sequence[Fingerprint], current: Sequence[Fingerprint]
+) -> Outcome:
+    """Keep the parts of an outcome that the current stages would have made too."""
+    before, kept = {each.stage: each for each in recorded}, {}
+    for now in current:
+        old, attempt = before.get(now.stage), outcome.stages.get(now.stage)
+        if not old or not attempt:
+            continue
+        if not differences([old], [now], ("model", "prompt", "decoding", *NUMERICS)):
+            kept[now.stage] = replace(
+                attempt,
+                probes=attempt.probes if old.probes == now.probes else (),
+                repair=attempt.repair if old.repair == now.repair else None,
+            )
+    return replace(outcome, stages=kept)
+
+
+async def record(
+    lineup: Lineup, question: str, outcome: Outcome, ticket: Ticket, samples: int = 0
+) -> None:
+    """Add to `outcome` stage by stage, so that a retry after a failure repeats nothing."""
+    stages = outcome.stages
+    for stage in lineup.drafts:
+        if stage.name not in stages:
+            stages[stage.name] = Attempt(await stage.draft(question, ticket))
+    first = lineup.drafts[0]
+    while len((attempt := stages[first.name]).samples) < samples:
+        sample = await first.draft(question, ticket, sampled=True)
+        stages[first.name] = replace(attempt, samples=(*attempt.samples, sample))
+
+    slow = lineup.slow
+    if (known := stages.get(slow.name)) is None:
+        stages[slow.name] = await _reason(slow, question, ticket)
+    elif slow.spec.probes and not known.probes:
+        stages[slow.name] = await _probe_again(slow, slow.spec.probes, question, known, ticket)
+    attempt = stages[slow.name]
+    if slow.spec.repair and not attempt.repair and _needs_repair(question, attempt.reply):
+        async with slow.slot(ticket):
+            try:
+                text = attempt.reply.text
+                repair = await slow.force(question, text, slow.spec.repair, ticket, "repair")
+            except TooLong:  # as in live serving: the trace has filled the context
+                repair = Reply("", "abort", 0)
+        stages[slow.name] = replace(attempt, repair=repair)
+
+
+def _needs_repair(question: str, reply: Reply) -> bool:
+    return isinstance(ALWAYS_SLOW.next(History(question, escalated=True, slow=reply)), Repair)
+
+
+async def _reason(stage: Stage, question: str, ticket: Ticket) -> Attempt:
+    probes = []
+    async with open_trace(stage, question, ticket) as trace:
+        while not isinstance(step := await trace.next(), Reply):
+            if not isinstance(step, Delta):
+                try:
+                    probes.append(await trace.probe(step))
+                except TooLong:
+                    continue
+    return Attempt(step, tuple(probes))
+
+
+async def _probe_again(
+    stage: Stage, schedule: Schedule, question: str, attempt: Attempt, ticket: Ticket
+) -> Attempt:
+    """Probe a stored trace; the size of each probe's prompt tells its place in tokens."""
+    reply, probes = attempt.reply, []
+    if not (pauses := list(_pauses(schedule, reply))):
+        return attempt
+    async with stage.slot(ticket):
+        start = stage.implied + stage.spec.prompt.prefill
+        empty = await stage.force(question, start, schedule.cue, ticket, "probe")
+        for pause in pauses:
+            try:
+                text = reply.text[: pause.at_char]
+                forced = await stage.force(question, text, schedule.cue, ticket, "probe")
+            except TooLong:
+                break
+            at_token = min(max(forced.prompt_tokens - empty.prompt_tokens, 0), reply.tokens)
+            probes.append(Probe(replace(pause, at_token=at_token), forced))
+    return replace(attempt, probes=tuple(probes))
+
+
+def _pauses(schedule: Schedule, reply: Reply) -> Iterator[Pause]:
+    finder = PauseFinder(schedule)
+    for word in re.finditer(r"\s*\S+", reply.text):
+        if pause := finder.feed(word[0], reply.tokens * word.end() // len(reply.text)):
+            yield pause

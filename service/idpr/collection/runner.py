@@ -1,0 +1,125 @@
+"""Run one job to its end, whatever its workers go through."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable
+
+import msgspec
+
+from idpr.collection.jobs import Item, Job, Jobs
+from idpr.collection.progress import Pace, Progress
+from idpr.collection.recorder import record, still_valid
+from idpr.errors import IdprError, Mismatch, TooLong, WorkerError
+from idpr.profiles import IDENTITY, NUMERICS, differences
+from idpr.records import Outcome
+from idpr.storage.pools import Header
+from idpr.workers.lineup import Lineup
+from idpr.workers.tickets import Ticket
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT = 5.0  # seconds between tries during an outage
+
+
+def header_of(lineup: Lineup) -> Header:
+    objective = lineup.profile.objective.model_dump(exclude_none=True)
+    return Header(fingerprints=lineup.fingerprints, objective=objective)
+
+
+class Run:
+    """A failed call is tried again without end, so an outage never looks like a wrong answer."""
+
+    def __init__(
+        self, jobs: Jobs, job: Job, lineup: Lineup, account: Callable[[Ticket], None] | None = None
+    ) -> None:
+        self.job = job
+        self._jobs = jobs
+        self._lineup = lineup
+        self._account = account
+        self._pace = Pace()
+        self._trouble: str | None = None
+
+    async def progress(self) -> Progress:
+        job = await asyncio.to_thread(self._jobs.get, self.job.id)
+        if job.status not in ("queued", "running"):
+            return Progress.of(job)
+        return Progress.of(job, self._pace.rate, self._trouble)
+
+    async def complete(self) -> None:
+        """Raises an `IdprError` that waiting cannot mend, such as other stages or a full disk."""
+        while not self._lineup.known:
+            try:
+                await self._lineup.describe_all()
+            except WorkerError as error:
+                await self._wait(error, tries=3)
+        header = self.job.header or header_of(self._lineup)
+        self._check(header)
+        await self._update(status="running", header=msgspec.json.encode(header))
+        try:
+            await self._work_through(header)
+        except* IdprError as errors:
+            raise errors.exceptions[0] from None
+        await self._update(status="completed")
+
+    async def _work_through(self, header: Header) -> None:
+        # A few more than the slow stage takes, so that its slots stay full while others draft.
+        slots = self._lineup.slow.limits.slots
+        room, after = asyncio.Semaphore(slots + max(1, slots // 4)), 0
+        async with asyncio.TaskGroup() as group:
+            while page := await asyncio.to_thread(self._jobs.waiting, self.job.id, after):
+                for item in page:
+                    await room.acquire()
+                    task = group.create_task(self._finish(item, header))
+                    task.add_done_callback(lambda _: room.release())
+                after = page[-1].row
+
+    async def _finish(self, item: Item, header: Header) -> None:
+        outcome = await self._record(item, header)
+        self._check(header)
+        await self._jobs.finish(self.job.id, item.row, header, outcome)
+
+    async def _record(self, item: Item, header: Header) -> Outcome | None:
+        outcome, tries = Outcome(item.problem.id), 0
+        if item.outcome and item.header:
+            outcome = still_valid(item.outcome, item.header.fingerprints, header.fingerprints)
+        while True:
+            ticket = Ticket(f"{self.job.id}-{item.row}", background=True)
+            try:
+                await record(self._lineup, item.problem.question, outcome, ticket, self.job.samples)
+            except TooLong:
+                return None
+            except WorkerError as error:
+                failure = error
+            else:
+                if ticket.bill:
+                    self._trouble = None
+                    self._pace.tick()
+                return outcome
+            finally:
+                if self._account:
+                    self._account(ticket)
+            if failure.kind == "model_changed":
+                raise Mismatch(f"{failure} The problems recorded so far are kept.")
+            await self._wait(failure, tries := tries + 1)
+            self._check(header)
+
+    async def _wait(self, error: WorkerError, tries: int) -> None:
+        if self._trouble is None:
+            log.warning("Batch %s waits for a worker: %s", self.job.id, error)
+        self._trouble = f"Waiting for a worker: {error}"
+        await asyncio.sleep(min(0.1 * 2 ** min(tries, 8), LONGEST_WAIT) * random.uniform(0.5, 1))
+
+    def _check(self, header: Header) -> None:
+        now = self._lineup.fingerprints
+        if now != header.fingerprints:
+            found = "; ".join(differences(header.fingerprints, now, IDENTITY + NUMERICS))
+            raise Mismatch(f"The job was started for other stages: {found}.")
+
+    async def _update(self, **columns: object) -> None:
+        # Shielded and awaited, so that it cannot land after a cancellation's own update.
+        update = asyncio.create_task(asyncio.to_thread(self._jobs.update, self.job.id, **columns))
+        try:
+            await asyncio.shield(update)
+        finally:
+            await asyncio.wait([update])

@@ -1,0 +1,71 @@
+"""What the cascade tells its readers: a plain reply, a stream, the metrics and a recording."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from idpr.errors import IdprError
+from idpr.policy.steps import History, Source, StopReason, Verdict
+from idpr.records import Probe, Reply
+
+Route = Literal["fast", "slow"]
+Ending = Literal["finished", "length", StopReason]
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    stage: str
+    reply: Reply
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True, slots=True)
+class Escalated:
+    """The slow stage is about to be called."""
+
+    verdict: Verdict
+    cause: IdprError | None = None  # why there is no draft to weigh
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    """A piece of the final text, which nothing will replace."""
+
+    text: str
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Probed:
+    probe: Probe
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    """The last event."""
+
+    answer: str | None
+    text: str
+    route: Route
+    stage: str  # whose words these are
+    source: Source
+    verdict: Verdict
+    history: History
+    complete: bool  # False when a token cap cut the text or the reasoning behind it
+    reasoning: str = ""
+    stop: StopReason | None = None
+    fallback: bool = False  # a suppressed draft, served since the slow stage could not be had
+
+    @property
+    def ending(self) -> Ending | None:
+        """Why the slow stage's reasoning ended, if there was any."""
+        if (trace := self.history.slow) is None:
+            return None
+        return self.stop or ("finished" if trace.finish_reason == "stop" else "length")
+
+
+Event = Drafted | Escalated | Reasoning | Content | Probed | Answered

@@ -1,0 +1,133 @@
+"""Everything that can be set: each field is a flag of `idpr serve` and an IDPR_* variable."""
+
+import ipaddress
+import math
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import urlsplit
+
+from typer import Option
+
+from idpr.errors import BadInput
+
+if TYPE_CHECKING:
+    from idpr.profiles import Profile
+
+WORKERS, POLICY, LEARNING, SERVER, PRICES = "Workers", "Policy", "Learning", "Server", "Prices"
+
+
+def _flag(panel: str, text: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, **limits)
+
+
+def _price(what: str) -> Any:
+    return _flag(PRICES, f"Price of a million {what}.", min=0)
+
+
+ProfileFlag = Annotated[str, _flag(WORKERS, "A shipped profile's name, or a TOML file.")]
+FastUrl = Annotated[str | None, _flag(WORKERS, "The fast worker's OpenAI base URL.")]
+SlowUrl = Annotated[str | None, _flag(WORKERS, "The slow worker's OpenAI base URL.")]
+ControllerFlag = Annotated[
+    Path | None, _flag(POLICY, "A controller's folder; by default the profile's shipped one.")
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    profile: ProfileFlag = "local"
+    fast_url: FastUrl = None
+    slow_url: SlowUrl = None
+
+    controller: ControllerFlag = None
+    classifier: Annotated[Path | None, _flag(POLICY, "A classifier's folder, for /classify.")] = (
+        None
+    )
+    allow_fallback: Annotated[
+        bool, _flag(POLICY, "Serve a suppressed draft, marked, when the slow stage cannot be had.")
+    ] = False
+    budget_slow_rate: Annotated[
+        float | None, _flag(POLICY, "Cap on slow calls a request.", min=0, max=1)
+    ] = None
+    budget_slow_tokens: Annotated[
+        float | None, _flag(POLICY, "Cap on mean slow tokens a request.", min=0)
+    ] = None
+    budget_burst: Annotated[int, _flag(POLICY, "Slow calls allowed beyond a cap.", min=1)] = 20
+
+    shadow: Annotated[
+        float | None,
+        _flag(
+            LEARNING, "Answer from the slow stage, and try the policy on this share.", min=0, max=1
+        ),
+    ] = None
+    audit: Annotated[
+        float,
+        _flag(LEARNING, "Share of requests checked against the full slow stage.", min=0, max=1),
+    ] = 0.01
+    record: Annotated[bool, _flag(LEARNING, "Keep live questions and replies as a pool.")] = False
+    record_max_mb: Annotated[float, _flag(LEARNING, "Size limit of recordings.", min=0.001)] = 1024
+    record_max_days: Annotated[float, _flag(LEARNING, "Age limit of recordings.", min=0)] = 30
+
+    host: Annotated[str, _flag(SERVER, "Any address but loopback needs IDPR_API_KEY.")] = (
+        "127.0.0.1"
+    )
+    port: Annotated[int, _flag(SERVER, "The port to listen on.", min=0, max=65535)] = 8000
+    data_dir: Annotated[Path, _flag(SERVER, "For batches and recordings.")] = Path("idpr-data")
+    owner_url: Annotated[
+        str | None,
+        _flag(SERVER, "The instance that holds batches and recordings, if not this one."),
+    ] = None
+    access_log: Annotated[bool, _flag(SERVER, "Log one line for each request.")] = True
+
+    fast_prompt_price: Annotated[float, _price("prompt tokens of the fast worker")] = 0
+    fast_output_price: Annotated[float, _price("generated tokens of the fast worker")] = 0
+    slow_prompt_price: Annotated[float, _price("prompt tokens of the slow worker")] = 0
+    slow_output_price: Annotated[float, _price("generated tokens of the slow worker")] = 0
+
+    def __post_init__(self) -> None:
+        for name in (each.name for each in fields(self)):
+            value, flag = getattr(self, name), "--" + name.replace("_", "-")
+            if isinstance(value, float) and not math.isfinite(value):
+                raise BadInput(f"{flag} must be a finite number.")
+            if name.endswith("_url") and value is not None:
+                check_url(value, flag)
+        if self.shadow is not None and self.has_budget:
+            raise BadInput(
+                "--shadow calls the slow stage for every request, so it takes no budget."
+            )
+
+    @property
+    def has_budget(self) -> bool:
+        return self.budget_slow_rate is not None or self.budget_slow_tokens is not None
+
+    def stages(self) -> "Profile":
+        """The profile, with the workers' URLs that the flags give."""
+        from idpr.profiles import load_profile
+
+        profile = load_profile(self.profile)
+        urls = {"fast": self.fast_url, "slow": self.slow_url}
+        workers = {
+            name: spec.model_copy(update={"url": urls[name] or spec.url})
+            for name, spec in profile.workers.items()
+        }
+        for name, spec in workers.items():
+            if spec.url:
+                check_url(spec.url, f"The {name} worker's url")
+        return profile.model_copy(update={"workers": workers})
+
+
+def check_url(url: str, name: str) -> None:
+    try:
+        parts = urlsplit(url)
+        good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        good = False
+    if not good:
+        raise BadInput(f"{name} must start with http:// or https:// and name a host.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,73 @@
+"""A stage's slots, and the bounded queue in front of them."""
+
+import asyncio
+from collections import deque
+
+from idpr.errors import Overloaded
+
+BACKGROUND_TURN = 8  # when both kinds wait, background work gets every eighth free slot
+
+
+class Admission:
+    """Live requests go first; background work never starves, and never takes the last slots."""
+
+    def __init__(self, stage: str, slots: int, queue: int) -> None:
+        self.slots = slots
+        self.running = 0
+        self._stage = stage
+        self._queue = queue
+        self._background_slots = max(1, slots - max(1, slots // 16))
+        self._background_running = 0
+        self._live: deque[asyncio.Future[None]] = deque()
+        self._background: deque[asyncio.Future[None]] = deque()
+        self._passed_over = 0
+
+    @property
+    def waiting(self) -> int:
+        """Live requests in the queue."""
+        return len(self._live)
+
+    async def acquire(self, background: bool, patience: float) -> None:
+        """Take a slot; a live request waits for at most `patience` seconds."""
+        if self._has_room(background):
+            self._take(background)
+            return
+        if not background and len(self._live) >= self._queue:
+            raise Overloaded(f"The {self._stage} stage's queue is full; try again shortly.")
+        line = self._background if background else self._live
+        turn = asyncio.get_running_loop().create_future()
+        line.append(turn)
+        try:
+            async with asyncio.timeout(None if background else patience):
+                await turn
+        except (asyncio.CancelledError, TimeoutError) as ending:
+            if not turn.cancelled():
+                self.release(background)
+            elif turn in line:
+                line.remove(turn)
+            if isinstance(ending, TimeoutError):
+                message = f"The {self._stage} stage had no free slot for {patience:g} seconds."
+                raise Overloaded(message) from None
+            raise
+
+    def release(self, background: bool) -> None:
+        self.running -= 1
+        self._background_running -= background
+        while line := self._next_line():
+            if not (turn := line.popleft()).cancelled():
+                self._take(line is self._background)
+                turn.set_result(None)
+
+    def _has_room(self, background: bool) -> bool:
+        crowded = background and self._background_running >= self._background_slots
+        return self.running < self.slots and not crowded
+
+    def _take(self, background: bool) -> None:
+        self.running += 1
+        self._background_running += background
+
+    def _next_line(self) -> deque[asyncio.Future[None]] | None:
+        if not (self._background and self._has_room(background=True)):
+            return self._live if self._has_room(background=False) else None
+        self._passed_over = (self._passed_over + 1) % BACKGROUND_TURN * bool(self._live)
+        return self._live if self._passed_over else self._background

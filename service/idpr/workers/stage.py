@@ -1,0 +1,135 @@
+"""A stage at work: its prompt, worker, slots and time limits."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from dataclasses import replace
+
+from idpr.errors import WorkerError
+from idpr.policy.pauses import END_OF_THOUGHT
+from idpr.profiles import Cue, Decoding, StageSpec
+from idpr.records import Reply
+from idpr.workers.admission import Admission
+from idpr.workers.limits import Limits
+from idpr.workers.prompts import opening, turn
+from idpr.workers.protocol import Json, Priority, Request, Worker
+from idpr.workers.tickets import Purpose, Spend, Ticket
+
+START_OF_THOUGHT = "<think>"
+
+
+class Stage:
+    """Every call is charged to a ticket, and ends in a reply or an `IdprError` in bounded time."""
+
+    def __init__(self, spec: StageSpec, worker: Worker, limits: Limits) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.worker = worker
+        self.limits = limits
+        self.admission = Admission(spec.name, limits.slots, limits.queue)
+        # Shown before a reply, so that a thought looks the same whoever opened it.
+        self.implied = START_OF_THOUGHT if spec.starts_in_thought else ""
+        self._opening = opening(spec.prompt)
+
+    @property
+    def allowance(self) -> float:
+        """Seconds from getting a slot to the end of the reply."""
+        return self.limits.allowance(self.spec.decoding.max_tokens)
+
+    @property
+    def longest(self) -> float:
+        """Seconds that a live request can spend here: queue, reply and repair."""
+        repair = self.limits.allowance(self.spec.repair.max_tokens) if self.spec.repair else 0
+        return self.limits.patience + self.allowance + repair
+
+    @asynccontextmanager
+    async def slot(self, ticket: Ticket) -> AsyncIterator[None]:
+        await self.admission.acquire(ticket.background, self.limits.patience)
+        try:
+            yield
+        finally:
+            self.admission.release(ticket.background)
+
+    def request(self, question: str, ticket: Ticket, priority: Priority) -> Request:
+        return Request(
+            messages=(*self._opening, turn(self.spec.prompt, question)),
+            decoding=self.spec.decoding,
+            prefill=self.spec.prompt.prefill,
+            priority=Priority.BACKGROUND if ticket.background else priority,
+        )
+
+    async def draft(self, question: str, ticket: Ticket, sampled: bool = False) -> Reply:
+        """Answer in one piece; a sampled draft ignores the stage's temperature."""
+        request = self.request(question, ticket, Priority.DRAFT)
+        if sampled:
+            warm = request.decoding.model_copy(update={"temperature": 0.7, "top_p": 0.95})
+            request = replace(request, decoding=warm)
+        async with self.slot(ticket):
+            return await self._complete(request, request.prefill, ticket, "answer")
+
+    async def force(
+        self, question: str, trace: str, cue: Cue, ticket: Ticket, purpose: Purpose
+    ) -> Reply:
+        """Make the model state its answer after `trace`; the caller holds the slot."""
+        text = cue.text
+        if END_OF_THOUGHT in trace or not trace.lstrip().startswith(START_OF_THOUGHT):
+            text = text.rpartition(END_OF_THOUGHT)[2]  # there is no open thought to close
+        elif END_OF_THOUGHT not in text:
+            text = f"\n{END_OF_THOUGHT}\n{text}"
+        request = replace(
+            self.request(question, ticket, Priority.DRAFT),
+            decoding=Decoding(max_tokens=cue.max_tokens, stop=cue.stop),
+            prefill=trace.removeprefix(self.implied) + text,
+            session=ticket.id,
+        )
+        return await self._complete(request, text, ticket, purpose)
+
+    async def relay(self, body: Json, ticket: Ticket) -> AsyncGenerator[Json, None]:
+        """Pass a caller's own chat request to the worker."""
+        async with self.slot(ticket), aclosing(self.worker.relay(body)) as chunks:
+            spend, started = ticket.charge(self.name, "answer"), time.monotonic()
+            silence = self.limits.patience if body.get("stream") else self.allowance
+            while True:
+                with self.watching(spend):
+                    left = started + self.allowance - time.monotonic()
+                    async with asyncio.timeout(min(silence, left)):
+                        chunk = await anext(chunks, None)
+                if chunk is None:
+                    spend.seconds = time.monotonic() - started
+                    return
+                _count(chunk, spend)
+                yield chunk
+
+    @contextmanager
+    def watching(self, spend: Spend) -> Iterator[None]:
+        """Note on the bill how a call failed, and give a timeout its sentence."""
+        try:
+            yield
+        except TimeoutError:
+            spend.error = "timeout"
+            message = f"The {self.name} stage's worker did not reply in time."
+            raise WorkerError(message, "timeout") from None
+        except WorkerError as error:
+            spend.error = error.kind
+            raise
+
+    async def _complete(
+        self, request: Request, start: str, ticket: Ticket, purpose: Purpose
+    ) -> Reply:
+        spend, started = ticket.charge(self.name, purpose), time.monotonic()
+        with self.watching(spend):
+            async with asyncio.timeout(self.limits.allowance(request.decoding.max_tokens)):
+                reply = await self.worker.complete(request)
+        spend.update(reply)
+        spend.seconds = time.monotonic() - started
+        return replace(reply, text=start + reply.text, latency=spend.seconds)
+
+
+def _count(chunk: Json, spend: Spend) -> None:
+    if not (usage := chunk.get("usage")):
+        spend.tokens += 1  # the best guess, should the caller leave before the usage comes
+        return
+    spend.tokens = usage.get("completion_tokens") or 0
+    spend.prompt_tokens = usage.get("prompt_tokens") or 0
+    spend.cached_tokens = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
