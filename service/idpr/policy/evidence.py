@@ -1,0 +1,106 @@
+"""What is known about a draft without its gold answer; nothing here moves with load."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from idpr.answers import Reading, answer_key, as_number, read_answer
+from idpr.policy.checks import NAMES, TURNS, check_answer, check_work
+from idpr.policy.novelty import hashed
+from idpr.policy.question import WORD, Question
+from idpr.records import Reply
+
+TERMS = 1 << 13
+LOGPROB_EVIDENCE = ("mean_logprob", "weakest_token", "confidence", "certainty", "final_certainty")
+MARGIN_EVIDENCE = ("mean_margin", "weakest_margin")
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A value that is not named is 0; one that should be known and is not is NaN."""
+
+    reading: Reading
+    values: dict[str, float]
+    terms: list[int]  # hashed words of the question and the draft
+    text: str  # the same, for a pretrained encoder
+
+    @property
+    def readable(self) -> bool:
+        return self.reading.value is not None and not self.reading.truncated
+
+
+def read(reply: Reply) -> Reading:
+    return read_answer(reply.text, reply.finish_reason)
+
+
+def key_of(answer: str | None) -> str | None:
+    return (answer and answer_key(answer)) or None
+
+
+def draft_keys(drafts: Sequence[Reply]) -> list[str]:
+    return [key for draft in drafts if (key := key_of(read(draft).value))]
+
+
+def weigh(question: Question, drafts: Sequence[Reply]) -> Evidence:
+    """Gather the evidence on the latest of the drafts."""
+    reply = drafts[-1]
+    reading = read(reply)
+    number = _number(reading)
+    work = check_work(question, reply.text, number)
+    values = {
+        **confidence(reply.logprobs),
+        **_margins(reply.margins),
+        "tokens": reply.tokens,
+        "candidates": reading.candidates,
+        f"form_{reading.form}": 1.0,
+        "format_penalty": reading.penalty,
+        "conflicting": reading.conflicting,
+        "repetition": reading.repetition,
+        "truncated": reading.truncated,
+        "answer_length": len(reading.value or ""),
+        "question_words": question.length,
+        "question_length": len(question.text),
+        "question_numbers": len(question.numbers),
+        "question_sentences": len(question.sentences),
+        "question_turns": len(TURNS & question.words.keys()) + ("%" in question.text),
+        **check_answer(question, number),
+        **work,
+    }
+    if earlier := drafts[:-1]:
+        agreeing = draft_keys(earlier).count(key_of(reading.value) or "")
+        values["agrees_with_earlier"] = agreeing / len(earlier)
+    terms = list(question.words)
+    if work:
+        terms += [f">{word}" for word in dict.fromkeys(WORD.findall(reply.text.lower()))]
+    for sign, name in NAMES.items():
+        if f"all_used_by_{name}" in values:  # lets a scorer learn which words suit the operation
+            terms += [sign + word for word in question.words]
+    return Evidence(reading, values, hashed(terms, TERMS), f"{question.text}\n{reply.text}")
+
+
+def confidence(logprobs: Sequence[float] | None) -> dict[str, float]:
+    if not logprobs or not math.isfinite(total := sum(logprobs)) or max(logprobs) > 1e-3:
+        return dict.fromkeys(LOGPROB_EVIDENCE, math.nan)
+    return {
+        "mean_logprob": total / len(logprobs),
+        "weakest_token": math.exp(min(logprobs)),
+        "confidence": math.exp(min(total / len(logprobs), 0)),
+        "certainty": nines(total),
+        "final_certainty": nines(sum(logprobs[-8:])),
+    }
+
+
+def nines(logprob: float) -> float:
+    """Count the nines of a probability: 0.99 has two, and the last ones tell the most."""
+    return -math.log10(max(-math.expm1(min(logprob, 0)), 1e-6))
+
+
+def _margins(margins: Sequence[float] | None) -> dict[str, float]:
+    if not margins or not math.isfinite(total := sum(margins)):
+        return dict.fromkeys(MARGIN_EVIDENCE, math.nan)
+    return {"mean_margin": total / len(margins), "weakest_margin": min(margins)}
+
+
+def _number(reading: Reading) -> float | None:
+    number = None if reading.value is None else as_number(reading.value)
+    return None if number is None or not abs(number) < 1e30 else float(number)

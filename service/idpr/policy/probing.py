@@ -1,0 +1,117 @@
+"""Which pauses are worth a probe, and what the probes so far say about a trace."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from idpr.answers import read_answer, repetition
+from idpr.policy.evidence import key_of, nines
+from idpr.records import Pause, Probe
+
+RECENT = 24  # probes that are looked at
+TAIL = 1200  # characters of the trace that are looked at
+# The least distance from the last probe, in tokens and as a share of the trace, so that probes
+# stay a small part of the cost. A marker is where a model has just finished an attempt.
+GAPS = {"marker": (24, 0.02), "interval": (128, 0.1)}
+NOISE = re.compile(r"\\[dt]?frac|\\left|\\right|\\text|[\\{}()$ ,/*^]")
+SETTLED = ("answer is", "answer should", "answer would", "answer must", "confident", "solid")
+CONFIRMED = ("same ", "correct", "checks out", "consistent", "match", "confirm", "yes", "yep")
+TROUBLED = ("hmm", "maybe", "perhaps", "wrong", "mistake", "contradict", "not sure", "complicated")
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """What one probe answered."""
+
+    value: str | None
+    key: str | None
+    certainty: float | None  # nines; None without log-probabilities
+    weakest: float = 0.0  # the probability of its least likely token
+    closing: float = 0.0  # the nines of its last token, which says whether the line is over
+
+
+def worth_probing(pause: Pause, probes: Sequence[Probe]) -> bool:
+    last = probes[-1].pause if probes else Pause(0, 0, "interval")
+    if pause.kind == "marker" and last.kind != "marker":
+        return True
+    tokens, share = GAPS[pause.kind]
+    return pause.at_token - last.at_token >= max(tokens, share * pause.at_token)
+
+
+def sight(probe: Probe) -> Sighting:
+    return _sight(probe.reply.text, probe.reply.finish_reason, probe.reply.logprobs)
+
+
+def weigh_probes(
+    probes: Sequence[Probe], trace: str, draft_keys: Sequence[str]
+) -> dict[str, float]:
+    """Gather the evidence on the latest probe; `trace` ends at its pause."""
+    recent = probes[-RECENT:]
+    seen = [sight(probe) for probe in recent]
+    now, position = seen[-1], recent[-1].pause.at_token
+    same = [bool(now.key) and each.key == now.key for each in seen]
+    streak = next((n for n, equal in enumerate(reversed(same)) if not equal), len(same))
+    since = recent[-max(streak, 1)].pause.at_token
+    own = [each.certainty for each in seen if each.key == now.key and each.certainty is not None]
+    rivals = [each.certainty or 0.0 for each in seen if each.key != now.key]
+    agrees = now.key in draft_keys
+    return {
+        "position": position / 256,
+        "late": max(position - 4096, 0) / 4096,
+        "at_marker": recent[-1].pause.kind == "marker",
+        "markers": sum(probe.pause.kind == "marker" for probe in recent),
+        "unreadable": not now.key,
+        "streak": streak,
+        "streak_tokens": (position - since) / 128,
+        "streak_share": 1 - since / max(position, 1),
+        "same_of_recent": sum(same) / len(same),
+        "same_of_last_six": sum(same[-6:]) / 6,
+        "answers_seen": len({each.key for each in seen}),
+        "answers_of_last_six": len({each.key for each in seen[-6:]}),
+        "answer_length": len(now.key or ""),
+        "small_integer": len(now.key or "") == 1,
+        "agrees_with_draft": agrees,
+        "no_draft_answer": not draft_keys,
+        "draft_seen": sum(each.key in draft_keys for each in seen) / len(seen),
+        "draft_left_behind": not agrees and any(each.key in draft_keys for each in seen),
+        "strongest_rival": max(rivals, default=0.0),
+        "has_logprobs": now.certainty is not None,
+        "certainty": now.certainty or 0.0,
+        "weakest_token": now.weakest,
+        "closing_token": now.closing,
+        "answer_has_logprobs": bool(own),
+        "last_certainty": own[-1] if own else 0.0,
+        "mean_certainty": sum(own[-4:]) / len(own[-4:]) if own else 0.0,
+        "best_certainty": max(own, default=0.0),
+        "certain_probes": sum(each > 2 for each in own),
+        **_tail(trace[-TAIL:], now.value),
+    }
+
+
+def _tail(tail: str, value: str | None) -> dict[str, float]:
+    lower = tail.lower()
+    bare, answer = NOISE.sub("", lower), NOISE.sub("", (value or "").lower())
+    near = lower[-TAIL // 3 :]
+    return {
+        "answer_in_tail": bare.count(answer) if len(answer) > 1 else 0,
+        "answer_just_stated": bool(answer) and answer in bare[-80:],
+        "boxed_in_tail": "\\boxed" in lower or "final" in near,
+        "settled": sum(map(lower.count, SETTLED)),
+        "just_settled": any(word in near for word in SETTLED),
+        "confirmed": sum(map(lower.count, CONFIRMED)),
+        "troubled": sum(map(lower.count, TROUBLED)),
+        "looping": repetition(tail),
+    }
+
+
+@lru_cache(maxsize=4096)  # each pause looks at the earlier probes again
+def _sight(text: str, finish_reason: str, logprobs: tuple[float, ...] | None) -> Sighting:
+    reading = read_answer(text, finish_reason)
+    key = key_of(reading.value)
+    if not logprobs or not math.isfinite(sum(logprobs)):
+        return Sighting(reading.value, key, None)
+    answer = logprobs[:-1] or logprobs
+    weakest = math.exp(min(*answer, 0.0))
+    return Sighting(reading.value, key, nines(sum(answer)), weakest, nines(logprobs[-1]))

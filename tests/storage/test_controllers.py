@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from idpr.errors import BadInput, StorageError
+from idpr.policy.stopping import StopRule
+from idpr.storage.controllers import MANIFEST, load_controller, load_study, save_controller
+from tests.synthetic import linear, simple_controller
+
+
+@pytest.fixture
+def folder(tmp_path):
+    save_controller(tmp_path, simple_controller(stop_confidence=0.9, falls_back=True), [1, 2])
+    return tmp_path
+
+
+def with_stop(model):
+    controller = simple_controller()
+    return replace(controller, policy=replace(controller.policy, stop=StopRule(model, 0.1)))
+
+
+def edit(folder, change):
+    manifest = json.loads((folder / MANIFEST).read_text())
+    change(manifest)
+    (folder / MANIFEST).write_text(json.dumps(manifest))
+
+
+def gate(manifest):
+    return manifest["controller"]["policy"]["gates"][0]
+
+
+def test_controller_comes_back_as_it_was(folder):
+    loaded, made = load_controller(folder), simple_controller(stop_confidence=0.9)
+    assert (loaded.certified, loaded.policy.threshold, loaded.curve) == (True, 0.5, made.curve)
+    assert np.array_equal(*(each.policy.stop.model.weights["bias"] for each in (loaded, made)))
+    assert load_study(folder, list[int]) == [1, 2]
+
+
+def test_saving_again_leaves_no_old_files_and_keeps_others(folder):
+    (folder / "outcomes.jsonl.gz").touch()
+    save_controller(folder, simple_controller(threshold=0.25))
+    assert load_controller(folder).policy.threshold == 0.25
+    assert len(list(folder.iterdir())) == 3
+    with pytest.raises(BadInput, match="no held-out results"):
+        load_study(folder, list[int])
+
+
+def test_failed_save_leaves_the_old_controller(folder, monkeypatch):
+    move = type(folder).replace
+
+    def full_disk(self, target):
+        if target.name == MANIFEST:
+            raise OSError(28, "No space left on device")
+        return move(self, target)
+
+    monkeypatch.setattr(type(folder), "replace", full_disk)
+    with pytest.raises(StorageError):
+        save_controller(folder, simple_controller(threshold=0.25))
+    assert load_controller(folder).policy.threshold == 0.5
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda f: (f / MANIFEST).unlink(), "not a controller"),
+        (lambda f: (f / MANIFEST).write_text("{"), "damaged"),
+        (lambda f: (f / MANIFEST).write_bytes(b"\xff\x00"), "damaged"),
+        (lambda f: next(f.glob("weights-*")).unlink(), "cannot be read"),
+        (lambda f: next(f.glob("weights-*")).write_bytes(b"x"), "checksum"),
+        (lambda f: edit(f, lambda m: m.update(format=2)), "upgrade"),
+        (lambda f: edit(f, lambda m: gate(m).update(threshold=float("nan"))), "damaged"),
+        (lambda f: edit(f, lambda m: gate(m).update(threshold=None)), "damaged"),
+        (lambda f: edit(f, lambda m: gate(m)["scorer"].update(kind="linear")), "not of its kind"),
+        (lambda f: edit(f, lambda m: m["controller"]["fingerprints"].clear()), "one gate"),
+        (lambda f: save_controller(f, with_stop(linear([np.nan, 0]))), "not finite"),
+        (lambda f: save_controller(f, with_stop(linear([0]))), "wrong heads"),
+    ],
+)
+def test_damaged_controller_is_refused(folder, damage, message):
+    damage(folder)
+    with pytest.raises(BadInput, match=message):
+        load_controller(folder)
+
+
+def test_loading_and_replaying_import_nothing_heavy(folder):
+    code = (
+        "import sys, pathlib, idpr.calibration, idpr.training.replay;"
+        "from idpr.storage.controllers import load_controller;"
+        "load_controller(pathlib.Path(sys.argv[1]));"
+        "print({'torch', 'scipy', 'sklearn', 'sympy', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, folder], text=True) == "set()\n"
