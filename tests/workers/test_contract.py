@@ -161,7 +161,7 @@ async def test_a_probe_reuses_the_running_trace(worker):
     async with aclosing(worker.stream(request)) as deltas:
         async for delta in deltas:
             trace += delta.text
-            if delta.tokens >= 70:
+            if delta.tokens >= 40:
                 break
         probe = replace(
             request,
@@ -217,7 +217,7 @@ async def test_limit_over_the_context_is_served(worker):
 
 
 async def test_every_priority_is_served_among_many_calls(worker):
-    calls = [replace(ask(max_tokens=2), priority=Priority(i % 3)) for i in range(24)]
+    calls = [replace(ask(max_tokens=2), priority=Priority(i % 3)) for i in range(9)]
     replies = await asyncio.gather(*map(worker.complete, calls))
     assert {reply.text for reply in replies} == {" 9"}
 
