@@ -5,6 +5,7 @@
 import math
 import random
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -121,6 +122,16 @@ def synthetic_pool(
         problems[problem.id] = problem
         outcomes.append(Outcome(problem.id, stages))
     return Pool(Header(fingerprints=prints, objective={"max_loss": 0.02}), problems, outcomes)
+
+
+def fitted_controller(prints: Sequence[Fingerprint] = (), **pool: Any) -> Controller:
+    """Fit on a synthetic pool as `idpr fit` does, but without a network, which takes seconds."""
+    from idpr.training.fitting import study_pool
+    from idpr.training.learning import Recipe
+    from idpr.training.operating import operate
+
+    recipe = Recipe(scorers=("confidence", "linear"), rivals=False)
+    return operate(study_pool(synthetic_pool(prints, **pool), recipe))[0]
 
 
 def _trace(rng: random.Random, final: int, probed: bool) -> Attempt:

@@ -1,0 +1,149 @@
+"""`idpr fit` and `idpr report`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from idpr.errors import BadInput
+
+OBJECTIVE, BILL = "Objective (one at most; the default is the profile's)", "Daily bill"
+
+
+def fit(
+    pool: Annotated[
+        Path,
+        typer.Argument(help="A pool; or a controller, to move its operating point untrained."),
+    ],
+    out: Annotated[Path, typer.Option(help="The controller folder to write.")],
+    max_loss: Annotated[
+        float | None,
+        typer.Option(
+            help="Certify the cheapest policy within this of always-slow; 0.02 is 2 points.",
+            rich_help_panel=OBJECTIVE,
+        ),
+    ] = None,
+    max_slow_rate: Annotated[
+        float | None,
+        typer.Option(
+            help="Do best with at most this share of slow calls.", rich_help_panel=OBJECTIVE
+        ),
+    ] = None,
+    target_slow_rate: Annotated[
+        float | None,
+        typer.Option(help="Make this share of slow calls.", rich_help_panel=OBJECTIVE),
+    ] = None,
+    max_slow_tokens: Annotated[
+        float | None,
+        typer.Option(
+            help="Do best with this many slow tokens a request.", rich_help_panel=OBJECTIVE
+        ),
+    ] = None,
+    uncertified: Annotated[
+        bool,
+        typer.Option("--uncertified", help="Trust the estimate, and train on more of the pool."),
+    ] = False,
+    text_encoder: Annotated[
+        str | None,
+        typer.Option(help="Read text with this pretrained transformer instead of hashed words."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the splits.")] = 0,
+) -> None:
+    """Fit a controller on a pool, and choose its operating point."""
+    from pydantic import ValidationError
+    from rich.console import Console
+
+    from idpr.errors import explain
+    from idpr.profiles import Objective
+    from idpr.storage.controllers import MANIFEST, load_study, save_controller
+    from idpr.storage.pools import PROBLEMS, read_pool
+    from idpr.training.operating import operate
+    from idpr.training.report import make_report
+    from idpr.training.study import Study
+    from idpr.training.terminal import print_report
+
+    asked = {
+        "max_loss": max_loss,
+        "max_slow_rate": max_slow_rate,
+        "target_slow_rate": target_slow_rate,
+        "max_slow_tokens": max_slow_tokens,
+    }
+    flags = [f"--{name.replace('_', '-')}" for name, value in asked.items() if value is not None]
+    if len(flags) > 1:
+        raise BadInput(f"Choose one objective, not {' and '.join(flags)}.")
+    try:
+        objective = Objective.model_validate(asked) if flags else None
+    except ValidationError as error:
+        raise BadInput(f"{flags[0]}: {explain(error.errors()).partition(': ')[2]}.") from None
+    if (pool / MANIFEST).exists() and not (pool / PROBLEMS).exists():
+        if text_encoder or seed:
+            raise BadInput(f"{pool} is a controller: --text-encoder and --seed need its pool.")
+        study = load_study(pool, Study)
+    else:
+        recorded = read_pool(pool)
+        with Console(stderr=True).status(f"Fitting on {len(recorded.outcomes):,} outcomes"):
+            from idpr.storage.encoders import load_encoder
+            from idpr.training.fitting import study_pool
+            from idpr.training.learning import Recipe
+
+            encoder = load_encoder(text_encoder) if text_encoder else None
+            study = study_pool(
+                recorded, Recipe(encoder=encoder, seed=seed), calibrated=not uncertified
+            )
+    controller, study = operate(study, objective, uncertified=uncertified)
+    save_controller(out, controller, study)
+    print_report(make_report(controller, study), brief=True)
+    typer.echo(f"\nWrote {out}. `idpr report {out}` says more.")
+
+
+def report(
+    controller: Annotated[Path, typer.Argument(help="A controller folder.")],
+    pool: Annotated[
+        Path | None,
+        typer.Argument(help="Test on this pool's unseen problems instead of the stored ones."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Also write a page with plots here.")] = None,
+    requests_per_day: Annotated[float | None, typer.Option(rich_help_panel=BILL)] = None,
+    fast_price: Annotated[
+        float, typer.Option(help="Of a million generated draft tokens.", rich_help_panel=BILL)
+    ] = 0.0,
+    fast_prompt_price: Annotated[
+        float, typer.Option(help="Of a million draft prompt tokens.", rich_help_panel=BILL)
+    ] = 0.0,
+    slow_price: Annotated[
+        float, typer.Option(help="Of a million generated slow tokens.", rich_help_panel=BILL)
+    ] = 0.0,
+    slow_prompt_price: Annotated[
+        float, typer.Option(help="Of a million slow prompt tokens.", rich_help_panel=BILL)
+    ] = 0.0,
+) -> None:
+    """Compare a controller with its rivals on problems that it has not seen."""
+    from idpr.storage.controllers import load_controller, load_study
+    from idpr.storage.files import atomic_file
+    from idpr.storage.pools import read_pool
+    from idpr.training.report import Traffic, make_report
+    from idpr.training.study import Study
+    from idpr.training.terminal import print_report
+
+    prices = (fast_prompt_price, fast_price, slow_prompt_price, slow_price)
+    if not all(math.isfinite(each) and each >= 0 for each in (requests_per_day or 0, *prices)):
+        raise BadInput("Prices and --requests-per-day must be numbers from 0 up.")
+    traffic = None if requests_per_day is None else Traffic(requests_per_day, *prices)
+    fitted, study = load_controller(controller), load_study(controller, Study)
+    if pool is not None:
+        from idpr.training.fitting import retest
+
+        study = retest(study, read_pool(pool))
+    made = make_report(fitted, study, traffic)
+    if html is not None:
+        from idpr.training.page import render_page
+
+        with atomic_file(html) as file:
+            file.write(render_page(made).encode())
+    if as_json:
+        typer.echo(json.dumps(made.as_json(), indent=1))
+    else:
+        print_report(made)
