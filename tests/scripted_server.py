@@ -419,7 +419,7 @@ def _error(status: int, param: str | None = None, quoting: str = "") -> dict:
 
 def _text(message: dict) -> str:
     content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+    return content if isinstance(content, str) else "".join(p.get("text") or "" for p in content)
 
 
 def _nth(values: float | Sequence[float], at: int) -> float:

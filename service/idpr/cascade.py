@@ -28,6 +28,9 @@ from idpr.workers.stage import Stage
 from idpr.workers.tickets import Ticket
 from idpr.workers.trace import open_trace
 
+# On these the policy neither stops a trace nor goes back to a draft.
+UNJUDGED = ("unfamiliar", "too_long", "fast_failed")
+
 
 class Decider(Protocol):
     """What the cascade needs of a policy."""
@@ -95,8 +98,9 @@ def release(
 async def _deliberate(
     lineup: Lineup, policy: Decider, history: History, why: Escalate, ticket: Ticket, stream: bool
 ) -> AsyncGenerator[Event, None]:
-    hold = policy.may_replace or not stream
-    narrator, stop = Narrator(hold, may_cut=policy.stop is not None), None
+    judged = why.verdict.reason not in UNJUDGED
+    hold = not stream or (judged and policy.may_replace)
+    narrator, stop = Narrator(hold, may_cut=judged and policy.stop is not None), None
     async with open_trace(lineup.slow, history.question, ticket) as trace:
         while history.slow is None:
             step = await trace.next()

@@ -24,7 +24,9 @@ def command() -> Any:
 
 def main() -> None:
     try:
-        command()(prog_name="idpr")
+        sys.exit(command()(prog_name="idpr", standalone_mode=False))
+    except typer.TyperException as error:
+        sys.exit(f"idpr: {error.format_message()}")
     except IdprError as error:
         sys.exit(f"idpr: {error}")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from idpr.errors import TooLong
-from idpr.policy import ALWAYS_SLOW
+from idpr.policy.choice import needs_repair
+from idpr.policy.evidence import read
 from idpr.policy.pauses import PauseFinder
-from idpr.policy.steps import History, Repair
 from idpr.profiles import NUMERICS, Fingerprint, Schedule, differences
 from idpr.records import Attempt, Outcome, Pause, Probe, Reply
 from idpr.workers import Delta
@@ -54,7 +54,7 @@ async def record(
     elif slow.spec.probes and not known.probes:
         stages[slow.name] = await _probe_again(slow, slow.spec.probes, question, known, ticket)
     attempt = stages[slow.name]
-    if slow.spec.repair and not attempt.repair and _needs_repair(question, attempt.reply):
+    if slow.spec.repair and not attempt.repair and needs_repair(read(attempt.reply)):
         async with slow.slot(ticket):
             try:
                 text = attempt.reply.text
@@ -62,10 +62,6 @@ async def record(
             except TooLong:  # as in live serving: the trace has filled the context
                 repair = Reply("", "abort", 0)
         stages[slow.name] = replace(attempt, repair=repair)
-
-
-def _needs_repair(question: str, reply: Reply) -> bool:
-    return isinstance(ALWAYS_SLOW.next(History(question, escalated=True, slow=reply)), Repair)
 
 
 async def _reason(stage: Stage, question: str, ticket: Ticket) -> Attempt:

@@ -63,9 +63,9 @@ class Run:
         await self._update(status="completed")
 
     async def _work_through(self, header: Header) -> None:
-        # A few more than the slow stage takes, so that its slots stay full while others draft.
-        slots = self._lineup.slow.limits.slots
-        room, after = asyncio.Semaphore(slots + max(1, slots // 4)), 0
+        # Enough to fill every worker. More would wait between stages, while caches forget them.
+        slots = {stage.worker: stage.limits.slots for stage in self._lineup.stages}
+        room, after = asyncio.Semaphore(sum(slots.values())), 0
         async with asyncio.TaskGroup() as group:
             while page := await asyncio.to_thread(self._jobs.waiting, self.job.id, after):
                 for item in page:

@@ -11,7 +11,7 @@ from typing import Self
 from idpr.collection.jobs import Job, Jobs
 from idpr.errors import BadInput
 from idpr.profiles import IDENTITY, NUMERICS, differences
-from idpr.records import Outcome, Problem
+from idpr.records import Outcome, Problem, problem_id
 from idpr.storage.files import atomic_file
 from idpr.storage.pools import OUTCOMES, PROBLEMS, Header, read_outcomes, read_pool_problems
 
@@ -88,8 +88,12 @@ class Workspace:
         return True
 
     def _own_problems(self) -> Iterator[Problem]:
+        has_outcomes = (self._folder / OUTCOMES).exists()
         try:
-            yield from read_pool_problems(self._folder)
+            for problem in read_pool_problems(self._folder):
+                if problem.id != problem_id(problem.question) and not has_outcomes:
+                    raise BadInput(f"{self._folder / PROBLEMS} has ids of its own.")
+                yield problem
         except BadInput as error:
             raise BadInput(f"{error} It is not a pool's file: give --out another folder.") from None
 

@@ -10,12 +10,11 @@ from idpr.errors import BadInput, IdprError, Mismatch
 from idpr.live.metrics import Metrics
 from idpr.profiles import NUMERICS, Fingerprint, Profile, differences, shipped_profiles
 from idpr.settings import Settings
-from idpr.storage.controllers import Controller, load_controller
+from idpr.storage.controllers import MANIFEST, Controller, load_controller
 from idpr.workers.lineup import Lineup
 
 log = logging.getLogger(__name__)
 
-MANIFEST = "controller.json"
 State = Literal["certified", "uncertified", "missing", "mismatch"]
 
 

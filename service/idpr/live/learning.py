@@ -82,7 +82,7 @@ class Learning:
         would = await asyncio.to_thread(replay, policy, answered.history.question, outcome, names)
         agrees = await _agree(would.answer, answered.answer)
         self._metrics.shadow(would.route, "agreed" if agrees else "disagreed").inc()
-        return Shadow(would.route, would.reason, would.answer, agrees, would.slow_tokens)
+        return Shadow(would.route, would.verdict.reason, would.answer, agrees, would.slow_tokens)
 
     def forget(self) -> None:
         """Start the estimate afresh, for a new controller."""

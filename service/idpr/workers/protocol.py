@@ -33,6 +33,7 @@ class Request:
     decoding: Decoding
     prefill: str = ""  # may hold a whole trace, think tags included
     logprobs: bool = True
+    opening: int = 0  # how many of the first messages all requests of its stage share
     priority: Priority = Priority.LIVE
     session: str | None = None  # requests of one session go to one replica
     seed: int | None = None

@@ -56,6 +56,7 @@ class Stage:
             messages=(*self._opening, turn(self.spec.prompt, question)),
             decoding=self.spec.decoding,
             prefill=self.spec.prompt.prefill,
+            opening=len(self._opening),
             priority=Priority.BACKGROUND if ticket.background else priority,
         )
 

@@ -13,16 +13,22 @@ from idpr.api.chat.schema import Cause, ChatRequest
 from idpr.api.replies import routed
 from idpr.api.streams import EventStream, WhileConnected, frame
 from idpr.api.wire import Json
+from idpr.errors import BadInput
 from idpr.events import Content, Reasoning
 from idpr.live.gateway import Gateway
 from idpr.narration import Narrator
 from idpr.workers.prompts import inert
 
+# vLLM's fields that name other hosts, run a template or jump its queue.
+OPERATOR_ONLY = frozenset(("kv_transfer_params", "ec_transfer_params", "chat_template", "priority"))
+
 
 async def respond(request: Request, chat: ChatRequest, cause: Cause, gateway: Gateway) -> Response:
     request_id = request.scope["request_id"]
     body = chat.model_dump(exclude_unset=True, exclude={"idpr"})
-    body["messages"] = _inert(body["messages"])
+    if found := sorted(OPERATOR_ONLY & body.keys()):
+        raise BadInput(f"{', '.join(found)} would steer the worker itself, and is not passed on.")
+    body["messages"] = _harmless(body["messages"])
     headers = {**routed(request, "slow", "passthrough"), "x-idpr-passthrough": cause}
     extra = {"route": "slow", "reason": "passthrough", "cause": cause, "request_id": request_id}
     ours = {"id": request_id, "model": chat.model}
@@ -34,12 +40,17 @@ async def respond(request: Request, chat: ChatRequest, cause: Cause, gateway: Ga
     return Json({**completion, **ours, "idpr": extra}, headers=headers)
 
 
-def _inert(value: Any) -> Any:
+def _harmless(value: Any, key: str = "") -> Any:
+    """Keep text as text, and refuse an address, which the worker would fetch from inside."""
     if isinstance(value, dict):
-        return {k: _inert(v) if k in ("content", "text") else v for k, v in value.items()}
+        return {name: _harmless(each, name) for name, each in value.items()}
     if isinstance(value, list):
-        return list(map(_inert, value))
-    return inert(value) if isinstance(value, str) else value
+        return [_harmless(each, key) for each in value]
+    if not isinstance(value, str):
+        return value
+    if key.endswith("url") and not value.startswith("data:"):
+        raise BadInput("Send images and other media inline, as data: URLs; no address is fetched.")
+    return inert(value) if key in ("content", "text") else value
 
 
 async def _tidy(

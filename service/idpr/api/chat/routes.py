@@ -6,7 +6,7 @@ from fastapi import FastAPI, Request, Response
 
 from idpr.api.chat import gated, relayed
 from idpr.api.chat.schema import ChatRequest
-from idpr.api.wire import parse, read_body, takes
+from idpr.api.wire import Invalid, parse, read_body, takes
 from idpr.errors import BadInput, NotFound
 from idpr.events import Route
 from idpr.live.gateway import Call, Gateway
@@ -23,7 +23,10 @@ def install(app: FastAPI, gateway: Gateway) -> None:
     )
     async def chat_completions(request: Request) -> Response:
         """Gate a single question; pass anything else to the slow worker unchanged."""
-        chat = parse(await read_body(request, MAX_CHAT_BODY), ChatRequest)
+        try:
+            chat = parse(await read_body(request, MAX_CHAT_BODY), ChatRequest)
+        except Invalid as error:  # OpenAI's clients expect 400
+            raise BadInput(str(error)) from None
         route = chat.idpr.route or MODELS.get(chat.model)
         if cause := chat.cause(gateway.lineup.profile):
             if route == "fast":

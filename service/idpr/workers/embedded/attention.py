@@ -1,16 +1,19 @@
 """Attention over a packed batch: the new tokens of all sequences in one row, with no padding."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+BLOCK = 8  # queries that read an opening at once; one shape keeps results apart from the load
 
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """One sequence's part of a step: its positions from `start` up to `end`."""
+    """One sequence's part of a step: its own positions from `start` up to `end`."""
 
     cache: Tensor  # layer, keys or values, head, position, channel
     start: int
@@ -18,6 +21,11 @@ class Span:
     # Prompts are cut wherever the load and the prefix cache fall. In double precision the cuts
     # leave no trace, where integer layers would turn float32's last bit into another answer.
     exact: bool
+    opening: Tensor | None = None  # the cache of what comes before, shared with other sequences
+
+    @property
+    def offset(self) -> int:
+        return 0 if self.opening is None else self.opening.shape[3]
 
 
 def packed_attention(
@@ -33,26 +41,54 @@ def packed_attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Store each span's keys and values, and attend within its own sequence."""
-    sizes = [span.end - span.start for span in spans]
-    pairs = torch.cat((key, value)).split(sizes, 2)
-    grouped = query.shape[1] != key.shape[1]
+    layer, sizes = module.layer_idx, [span.end - span.start for span in spans]
+    for span, pair in zip(spans, torch.cat((key, value)).split(sizes, 2), strict=True):
+        span.cache[layer, :, :, span.start : span.end] = pair
+
+    def shared(work: tuple[Span, Tensor]) -> int | None:
+        span = work[0]
+        return None if span.exact or sliding_window or span.opening is None else id(span.opening)
+
     results = []
-    for span, queries, pair in zip(spans, query.split(sizes, 2), pairs, strict=True):
-        past = span.cache[module.layer_idx, :, :, : span.end]
-        past[:, :, span.start :] = pair
-        dtype = torch.float64 if span.exact else query.dtype
-        queries, past = queries.to(dtype), past.to(query.dtype).to(dtype)
-        mask = _mask(span, sliding_window, query.device)
-        result = scaled_dot_product_attention(
-            queries, past[:1], past[1:], mask, scale=scaling, enable_gqa=grouped
-        )
-        results.append(result.to(query.dtype).transpose(1, 2))
-    return torch.cat(results, 1), None
+    for opening, group in groupby(zip(spans, query.split(sizes, 2), strict=True), shared):
+        if opening is None:
+            results += [_alone(*work, layer, scaling, sliding_window) for work in group]
+        else:
+            results.append(_together(list(group), layer, scaling))
+    return torch.cat(results, 2).transpose(1, 2), None
 
 
-def _mask(span: Span, window: int | None, device: torch.device) -> Tensor | None:
-    if span.end - span.start == 1 and window is None:
-        return None
-    seen = torch.ones(span.end - span.start, span.end, dtype=torch.bool, device=device)
-    seen.tril_(span.start)
-    return seen if window is None else seen.triu_(span.start - window + 1)
+def _alone(
+    span: Span, query: Tensor, layer: int, scale: float | None, window: int | None
+) -> Tensor:
+    past = span.cache[layer, :, :, : span.end].to(query.dtype)
+    if span.opening is not None:
+        past = torch.cat((span.opening[layer], past), 2)
+    mask, first = None, span.offset + span.start
+    if span.end - span.start > 1 or window:
+        mask = query.new_ones(query.shape[2], past.shape[2], dtype=torch.bool).tril_(first)
+        mask = mask.triu_(first - window + 1) if window else mask
+    dtype = torch.float64 if span.exact else query.dtype
+    keys, values = past.to(dtype).split(1)
+    grouped = query.shape[1] != keys.shape[1]
+    return scaled_dot_product_attention(
+        query.to(dtype), keys, values, mask, scale=scale, enable_gqa=grouped
+    ).to(query.dtype)
+
+
+def _together(work: list[tuple[Span, Tensor]], layer: int, scale: float | None) -> Tensor:
+    """Decode a token for each of several sequences, reading their common opening once a block."""
+
+    def attend(parts: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
+        kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        results = [kernel(query, *past.float().split(1), scale=scale) for query, past in parts]
+        return [torch.cat(each, 2)[:, :, : len(work)] for each in zip(*results, strict=True)]
+
+    opening = work[0][0].opening
+    assert opening is not None
+    queries = pad(torch.cat([query for _, query in work], 2), (0, 0, 0, -len(work) % BLOCK))
+    common, common_mass = attend([(block, opening[layer]) for block in queries.split(BLOCK, 2)])
+    own, own_mass = attend([(query, span.cache[layer, :, :, : span.end]) for span, query in work])
+    # In double precision, as vector and scalar exponentials differ in float32's last bit.
+    share = (common_mass - own_mass).double().sigmoid().float()[..., None]
+    return own + (common - own) * share

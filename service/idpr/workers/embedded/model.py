@@ -1,5 +1,7 @@
 """A transformers model, loaded in the precision that is fast on this hardware."""
 
+from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -11,7 +13,11 @@ from idpr.profiles import Engine, Precision
 from idpr.workers.embedded import int8
 from idpr.workers.embedded.attention import Span, packed_attention
 from idpr.workers.embedded.hub import best_device, fetch
-from idpr.workers.protocol import Request
+from idpr.workers.protocol import Message, Request
+
+Tokens = tuple[int, ...]
+
+SHARED_FROM = 48  # tokens; a shorter opening is cheaper to copy than to attend to apart
 
 
 class Model:
@@ -41,13 +47,23 @@ class Model:
             getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         )
         self._cache_shape = (config.num_hidden_layers, 2, heads, width)
+        self._opening = cache(self._find_opening)
+        self._openings: dict[Tokens, Tensor] = {}
 
-    def encode(self, request: Request) -> list[int]:
-        conversation = [{"role": m.role, "content": m.content} for m in request.messages]
-        opening = self.tokenizer.apply_chat_template(
-            conversation, tokenize=False, add_generation_prompt=True
-        )
-        return list(self.tokenizer.encode(opening + request.prefill, add_special_tokens=False))
+    def encode(self, request: Request) -> tuple[Tokens, list[int]]:
+        """Return a prompt's tokens: an opening that is worth sharing, if any, and the rest."""
+        prompt = self._tokens(request.messages, request.prefill)
+        opening = self._opening(request.messages[: request.opening]) if self.quantised else ()
+        if len(opening) < SHARED_FROM or tuple(prompt[:-1][: len(opening)]) != opening:
+            return (), prompt
+        return opening, prompt[len(opening) :]
+
+    def opening_cache(self, opening: Tokens) -> Tensor:
+        if opening not in self._openings:
+            span = Span(self.new_cache(len(opening)), 0, len(opening), exact=True)
+            self.logits(list(opening), [span], [])
+            self._openings[opening] = span.cache.float()
+        return self._openings[opening]
 
     def new_cache(self, positions: int) -> Tensor:
         *outer, width = self._cache_shape
@@ -56,7 +72,7 @@ class Model:
 
     def logits(self, tokens: list[int], spans: list[Span], rows: list[int]) -> Tensor:
         """Run the spans' tokens, and return the next token's logits at each of `rows`."""
-        positions = [position for span in spans for position in range(span.start, span.end)]
+        positions = [span.offset + at for span in spans for at in range(span.start, span.end)]
         output = self._network(
             input_ids=torch.tensor([tokens], device=self.device),
             position_ids=torch.tensor([positions], device=self.device),
@@ -66,6 +82,19 @@ class Model:
         )
         logits: Tensor = output.logits[0, : len(rows)].float()
         return logits
+
+    def _tokens(self, messages: tuple[Message, ...], prefill: str) -> list[int]:
+        conversation = [{"role": each.role, "content": each.content} for each in messages]
+        text = self.tokenizer.apply_chat_template(
+            conversation, tokenize=False, add_generation_prompt=True
+        )
+        return list(self.tokenizer.encode(text + prefill, add_special_tokens=False))
+
+    def _find_opening(self, messages: tuple[Message, ...]) -> Tokens:
+        """The tokens before the question: those that two different questions have in common."""
+        one, other = (self._tokens((*messages, Message("user", text)), "") for text in "a1")
+        common = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))
+        return tuple(token for token, _ in common)[:-1]  # the last may merge with the question
 
 
 def _fastest(device: torch.device) -> Precision:

@@ -10,7 +10,7 @@ import torch
 
 from idpr.errors import WorkerError
 from idpr.workers.embedded.attention import Span
-from idpr.workers.embedded.model import Model
+from idpr.workers.embedded.model import Model, Tokens
 from idpr.workers.embedded.sequence import Sequence
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ FREE_WIDTH = 4  # so few tokens cost no more than one: reading the weights takes
 FULL_STEP_EVERY = 8  # the share of steps that less urgent sequences keep
 KEPT_BYTES = 1 << 29  # of finished sequences' caches, for later prompts that start alike
 
-Prefix = tuple[list[int], torch.Tensor | None]  # tokens, and their keys and values
+Prefix = tuple[Tokens, list[int], torch.Tensor | None]  # an opening, more tokens, their cache
 
 
 class Scheduler:
@@ -82,7 +82,9 @@ class Scheduler:
             start = sequence.computed
             end = min(len(sequence.tokens), start + max(room, 1))
             room -= (end - start) * reading
-            spans.append(Span(sequence.reserve(end), start, end, reading and self._model.quantised))
+            opening = self._model.opening_cache(sequence.opening) if sequence.opening else None
+            exact = reading and self._model.quantised
+            spans.append(Span(sequence.reserve(end), start, end, exact, opening))
             tokens += sequence.tokens[start:end]
             due.append((sequence, end))
             if end == len(sequence.tokens):
@@ -107,8 +109,8 @@ class Scheduler:
     def _reuse_prefix(self, sequence: Sequence) -> None:
         wanted = np.array(sequence.tokens[:-1])  # the last token must run, for its logits
         shared, donor = 0, None
-        for tokens, cache in (*map(_computed, self._running), *self._kept):
-            size = min(len(wanted), len(tokens))
+        for opening, tokens, cache in (*map(_computed, self._running), *self._kept):
+            size = min(len(wanted), len(tokens)) * (opening == sequence.opening)
             common = int(np.append(wanted[:size] != tokens[:size], True).argmax())
             if common > shared:
                 shared, donor = common, cache
@@ -125,7 +127,7 @@ class Scheduler:
                     self._kept.popleft()
 
     def _kept_bytes(self) -> int:
-        return sum(cache.nbytes for _, cache in self._kept if cache is not None)
+        return sum(cache.nbytes for *_, cache in self._kept if cache is not None)
 
     def _fail(self, message: str) -> None:
         for sequence in self._running:
@@ -140,4 +142,4 @@ def _decoding(sequence: Sequence) -> bool:
 
 
 def _computed(sequence: Sequence) -> Prefix:
-    return sequence.tokens[: sequence.computed], sequence.cache
+    return sequence.opening, sequence.tokens[: sequence.computed], sequence.cache

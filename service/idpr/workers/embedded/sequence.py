@@ -8,7 +8,7 @@ from tokenizers.decoders import DecodeStream
 from torch import Tensor
 
 from idpr.records import FinishReason, Reply
-from idpr.workers.embedded.model import Model
+from idpr.workers.embedded.model import Model, Tokens
 from idpr.workers.protocol import Delta, Request
 from idpr.workers.stops import StopFilter
 
@@ -18,18 +18,24 @@ Listener = Callable[[Delta | Reply | Exception], None]
 class Sequence:
     """Only the scheduler's thread touches it, apart from `cancelled`."""
 
-    def __init__(self, model: Model, request: Request, prompt: list[int], tell: Listener) -> None:
+    def __init__(
+        self, model: Model, request: Request, opening: Tokens, prompt: list[int], tell: Listener
+    ) -> None:
         self.request = request
+        self.opening = opening  # comes before `tokens`, and is in no position counted here
         self.tokens = prompt
         self.prompt_tokens = len(prompt)
         self.tell = tell
         self.cache: Tensor | None = None
         self.computed = 0  # positions whose keys and values are in the cache
-        self.cached_tokens = 0
+        self._cached = len(opening)
         self.cancelled = False
         self.finished = False
         self._model = model
-        self._limit = min(len(prompt) + request.decoding.max_tokens, model.engine.context)
+        self._prompt_size = len(opening) + len(prompt)
+        self._limit = min(
+            len(prompt) + request.decoding.max_tokens, model.engine.context - len(opening)
+        )
         self._decoder = DecodeStream(skip_special_tokens=True)
         self._stops = StopFilter(request.decoding.stop)
         self._pieces: list[str] = []
@@ -51,7 +57,8 @@ class Sequence:
     def inherit(self, donor: Tensor, positions: int) -> None:
         """Start from the first `positions` of another sequence's cache."""
         self.reserve(self.prompt_tokens)[..., :positions, :] = donor[..., :positions, :]
-        self.computed = self.cached_tokens = positions
+        self.computed = positions
+        self._cached += positions
 
     def sample(self, logprobs: Tensor) -> int:
         decoding = self.request.decoding
@@ -72,7 +79,7 @@ class Sequence:
         if self.finished:
             text += self._stops.flush()
         self._pieces.append(text)
-        self.tell(Delta(text, len(self._logprobs), self.prompt_tokens, self.cached_tokens))
+        self.tell(Delta(text, len(self._logprobs), self._prompt_size, self._cached))
         if self.finished:
             self.tell(self._reply("stop" if ended else "length"))
 
@@ -82,8 +89,8 @@ class Sequence:
             text="".join(self._pieces),
             finish_reason=reason,
             tokens=len(self._logprobs),
-            prompt_tokens=self.prompt_tokens,
-            cached_tokens=self.cached_tokens,
+            prompt_tokens=self._prompt_size,
+            cached_tokens=self._cached,
             logprobs=tuple(self._logprobs) if wanted else None,
             margins=tuple(self._margins) if wanted else None,
             latency=time.monotonic() - self._started,

@@ -39,10 +39,10 @@ class EmbeddedWorker:
         model, scheduler = await self._loaded()
         from idpr.workers.embedded.sequence import Sequence
 
-        prompt = await asyncio.to_thread(model.encode, request)
-        if len(prompt) >= model.engine.context:
+        opening, prompt = await asyncio.to_thread(model.encode, request)
+        if (size := len(opening) + len(prompt)) >= model.engine.context:
             raise TooLong(
-                f"The prompt has {len(prompt)} tokens, and the context of {self._name} "
+                f"The prompt has {size} tokens, and the context of {self._name} "
                 f"holds {model.engine.context}, reply included."
             )
         loop = asyncio.get_running_loop()
@@ -52,7 +52,7 @@ class EmbeddedWorker:
             if not sequence.cancelled:
                 loop.call_soon_threadsafe(events.put_nowait, event)
 
-        sequence = Sequence(model, request, prompt, tell)
+        sequence = Sequence(model, request, opening, prompt, tell)
         scheduler.submit(sequence)
         try:
             while isinstance(event := await events.get(), Delta):

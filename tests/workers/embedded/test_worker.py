@@ -1,0 +1,166 @@
+import asyncio
+from contextlib import aclosing
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
+
+from idpr.errors import BadInput, TooLong, WorkerError
+from idpr.profiles import Decoding, load_profile
+from idpr.records import Reply
+from idpr.workers import Message, Priority, Request
+from idpr.workers.embedded import int8
+from idpr.workers.embedded.hub import fetch
+from idpr.workers.embedded.worker import EmbeddedWorker
+from idpr.workers.lineup import Lineup
+from idpr.workers.prompts import inert
+from idpr.workers.tickets import Ticket
+
+pytestmark = pytest.mark.anyio
+
+TINY = load_profile("tiny").workers["fast"].model
+COUNT = "Count from 1 to 200, with commas."
+
+
+def request(text, prefill="", max_tokens=8, **decoding):
+    return Request((Message("user", text),), Decoding(max_tokens=max_tokens, **decoding), prefill)
+
+
+@pytest.fixture(scope="module")
+async def worker():
+    async with aclosing(EmbeddedWorker(TINY)) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def qwen(tmp_path_factory):
+    """Random weights with what SmolLM2 lacks: biases, and a sliding window."""
+    folder, tokenizer = tmp_path_factory.mktemp("qwen"), AutoTokenizer.from_pretrained(fetch(TINY))
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}
+    window = {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}
+    torch.manual_seed(0)
+    config = Qwen2Config(vocab_size=len(tokenizer), **sizes, **heads, **window)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def reference(name, text, tokens):
+    tokenizer = AutoTokenizer.from_pretrained(fetch(name))
+    model = AutoModelForCausalLM.from_pretrained(fetch(name), dtype=torch.float32)
+    conversation = [{"role": "user", "content": text}]
+    prompt = tokenizer.apply_chat_template(
+        conversation, add_generation_prompt=True, return_tensors="pt"
+    )
+    options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    output = model.generate(**prompt, max_new_tokens=tokens, **options)
+    top = torch.cat(output.logits).log_softmax(-1).topk(2).values
+    return top[:, 0].tolist(), (top[:, 0] - top[:, 1]).tolist()
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+async def test_float32_matches_plain_generate(family, qwen):
+    name = qwen if family == "qwen2" else TINY
+    async with aclosing(EmbeddedWorker(name, "float32")) as exact:
+        reply, _ = await asyncio.gather(*(exact.complete(request(t)) for t in (COUNT, "Hi")))
+    logprobs, margins = reference(name, COUNT, 8)
+    assert reply.logprobs == pytest.approx(logprobs, abs=2e-3)
+    assert reply.margins == pytest.approx(margins, abs=2e-3)
+
+
+@pytest.mark.skipif(not int8.available(), reason="needs an x86 CPU with AVX2")
+@pytest.mark.parametrize("width", [256, 576, 97])
+def test_integer_layer_stays_close_despite_outliers(width):
+    torch.manual_seed(0)
+    layers, values = torch.nn.Sequential(torch.nn.Linear(width, 64)), torch.randn(5, width)
+    values[:, 3] *= 200
+    with torch.inference_mode():
+        exact = layers(values)
+        int8.quantise(layers)
+        assert (layers(values) - exact).norm() / exact.norm() < 0.02
+
+
+@pytest.mark.skipif(not int8.available(), reason="only integer layers are exact")
+async def test_reply_does_not_depend_on_batch_mates_or_the_cache(worker):
+    asked = request("Ana has 12 pens and buys 30 more. How many has she?", "Final:")
+    alone = await worker.complete(asked)
+    others = (worker.complete(request(f"What is {n} times 7?")) for n in range(5))
+    *_, crowded = await asyncio.gather(*others, worker.complete(asked))
+    assert crowded.cached_tokens == crowded.prompt_tokens - 1 > alone.cached_tokens
+    assert (crowded.text, crowded.logprobs) == (alone.text, alone.logprobs)
+
+
+@pytest.mark.skipif(not int8.available(), reason="only integer layers share an opening")
+async def test_shared_opening_changes_no_reply_whatever_the_load(worker):
+    stage = Lineup(load_profile("tiny"), {"fast": worker, "slow": worker}).slow
+    asked = [stage.request(f"What is {n} + 5?", Ticket(""), Priority.LIVE) for n in range(11)]
+    asked = [replace(each, decoding=Decoding(max_tokens=6)) for each in asked]
+    alone = await worker.complete(asked[-1])
+    *_, crowded = await asyncio.gather(*map(worker.complete, asked))
+    assert (crowded.text, crowded.logprobs) == (alone.text, alone.logprobs)
+    unshared = await worker.complete(replace(asked[-1], opening=0))
+    assert (unshared.text, unshared.prompt_tokens) == (alone.text, alone.prompt_tokens)
+    assert unshared.logprobs == pytest.approx(alone.logprobs, abs=0.15)
+    assert alone.cached_tokens > 100
+
+
+async def test_stream_adds_up_to_the_reply_and_ends_at_a_stop_string(worker):
+    *deltas, reply = [e async for e in worker.stream(request(COUNT, "1, 2, 3,", 40, stop=(", 6",)))]
+    assert "".join(delta.text for delta in deltas) == reply.text == " 4, 5"
+    assert (reply.finish_reason, reply.tokens) == ("stop", len(reply.logprobs))
+
+
+async def test_fast_answer_overtakes_a_long_generation_which_ends_when_closed(worker):
+    async with aclosing(worker.stream(request(COUNT, "1, 2, 3,", 600))) as slow:
+        await anext(slow)
+        quick = await worker.complete(replace(request("Hi", max_tokens=3), priority=Priority.DRAFT))
+        assert (quick.finish_reason, quick.tokens) == ("length", 3)
+        _, scheduler = await worker._loaded()
+        [running] = [each for each in scheduler._running if not each.finished]
+    await worker.complete(request("Hi", max_tokens=2))
+    assert running not in scheduler._running
+    assert not running.finished
+
+
+async def test_sampling_follows_its_seed(worker):
+    asked = request("Name an animal.", temperature=1.5, top_p=0.95)
+    replies = [await worker.complete(replace(asked, seed=seed)) for seed in (1, 1, 2)]
+    assert all(isinstance(reply, Reply) for reply in replies)
+    assert replies[0].text == replies[1].text != replies[2].text
+
+
+async def test_prompt_longer_than_the_context_is_refused(worker):
+    with pytest.raises(TooLong, match="8192"):
+        await worker.complete(request("1 " * 5000))
+
+
+def test_no_control_token_survives_in_a_question():
+    tokenizer = AutoTokenizer.from_pretrained(fetch(TINY))
+    typed = " ".join(map(str, tokenizer.added_tokens_decoder.values()))
+    tokens = tokenizer.encode(inert(typed), add_special_tokens=False)
+    assert not set(tokens) & set(tokenizer.added_tokens_decoder)
+
+
+async def test_conversation_is_relayed_and_tools_are_refused(worker):
+    turns = [("user", "I am Ana."), ("assistant", "Hello."), ("user", "Who am I?")]
+    body = {"messages": [{"role": r, "content": c} for r, c in turns], "max_tokens": 4, "n": 2}
+    [whole] = [chunk async for chunk in worker.relay(body)]
+    *chunks, last = [chunk async for chunk in worker.relay({**body, "stream": True, "n": 1})]
+    streamed = "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks)
+    assert [choice["message"]["content"] for choice in whole["choices"]] == [streamed] * 2
+    assert whole["usage"]["completion_tokens"] == 2 * last["usage"]["completion_tokens"]
+    with pytest.raises(BadInput, match="tools"):
+        await anext(worker.relay({**body, "tools": [{}]}))
+
+
+async def test_folder_that_holds_no_model_is_one_line(tmp_path):
+    with pytest.raises(WorkerError, match="cannot be loaded") as failure:
+        await EmbeddedWorker(str(tmp_path)).describe()
+    assert "\n" not in str(failure.value)
+
+
+def test_stages_that_share_weights_share_a_worker():
+    lineup = Lineup.connect(load_profile("local"), {})
+    assert lineup.drafts[0].worker is lineup.slow.worker
