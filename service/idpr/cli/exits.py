@@ -1,0 +1,141 @@
+"""`idpr exits fit` and `idpr exits report`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from idpr.errors import BadInput
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+app = typer.Typer(help="Classify text with only the blocks that it needs.", no_args_is_help=True)
+
+LabelledFile = Annotated[
+    str, typer.Argument(help="Texts and labels: a file, or a data set on the Hugging Face hub.")
+]
+Column = Annotated[
+    str | None,
+    typer.Option(help="Needed only if its name is not a usual one.", rich_help_panel="Columns"),
+]
+
+
+@app.command()
+def fit(
+    labelled_file: LabelledFile,
+    out: Annotated[Path, typer.Option(help="The classifier folder to write.")],
+    model: Annotated[str, typer.Option(help="The backbone: a hub name or a folder.")] = MODEL,
+    readout: Annotated[
+        Literal["pooled", "last"], typer.Option(help="Read all positions, or the last one.")
+    ] = "pooled",
+    checkpoints: Annotated[
+        str, typer.Option(help="Blocks after which a text may leave, such as 6,12,18.")
+    ] = "",
+    precision: Annotated[
+        Literal["auto", "int8", "float32"], typer.Option(help="Serving will use the same.")
+    ] = "auto",
+    max_harm: Annotated[
+        float, typer.Option(help="The share of texts that an exit may turn from right to wrong.")
+    ] = 0.01,
+    reject_rate: Annotated[
+        float, typer.Option(help="The share of texts like the file's to reject; 0 rejects none.")
+    ] = 0.01,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the splits.")] = 0,
+    text_column: Column = None,
+    label_column: Column = None,
+    context_column: Column = None,
+) -> None:
+    """Train heads on a frozen backbone, and keep the cheapest gate that passes the guard."""
+    from idpr.storage.labelled import LabelColumns, read_labelled
+
+    try:
+        depths = tuple(int(blocks) for blocks in checkpoints.split(",") if checkpoints)
+    except ValueError:
+        raise BadInput("--checkpoints takes numbers of blocks, such as 6,12,18.") from None
+    columns = LabelColumns(text_column, label_column, context_column)
+    examples = read_labelled(labelled_file, columns)
+
+    from idpr.exits import fitting, stored
+    from idpr.exits.backbone import Backbone
+    from idpr.exits.terminal import print_fit
+
+    recipe = fitting.Recipe(readout, depths, max_harm, reject_rate, seed)
+    task = fitting.Task.of(examples, recipe)
+    stored.check_writable(out)
+    backbone = Backbone(model, None if precision == "auto" else precision)
+    with _stages() as stages:
+        fitted = fitting.fit(task, backbone, recipe, stages)
+    stored.save(out, fitting.with_origin(fitted, task, labelled_file, columns, seed))
+    print_fit(fitted.manifest)
+    typer.echo(
+        f"\nWrote {out}. `idpr exits report` tests it, and `idpr serve --classifier` serves it."
+    )
+
+
+@app.command()
+def report(
+    classifier: Annotated[Path, typer.Argument(help="A classifier folder.")],
+    labelled_file: LabelledFile,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    baselines: Annotated[
+        bool, typer.Option(help="Also run TF-IDF, a sentence encoder and text generation.")
+    ] = True,
+    train: Annotated[
+        str | None, typer.Option(help="The file that was fitted on, if it has moved.")
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(min=1, help="Texts on which rivals are timed and generation is run.")
+    ] = 100,
+    text_column: Column = None,
+    label_column: Column = None,
+    context_column: Column = None,
+) -> None:
+    """Compare a classifier with its rivals; columns are by default those of the fit."""
+    import msgspec
+
+    from idpr.exits import stored
+    from idpr.exits.classifier import Classifier
+    from idpr.exits.report import make_report
+    from idpr.exits.terminal import print_report
+    from idpr.storage.labelled import LabelColumns, read_labelled
+
+    origin = stored.load(classifier).manifest.origin
+    usual = origin.columns if origin else LabelColumns()
+    columns = LabelColumns(
+        text_column or usual.text, label_column or usual.label, context_column or usual.context
+    )
+    examples, loaded = read_labelled(labelled_file, columns), Classifier.load(classifier)
+    with _stages() as stages:
+        made = make_report(
+            loaded,
+            examples,
+            sample=sample,
+            with_baselines=baselines,
+            training_file=train,
+            stages=stages,
+        )
+    if as_json:
+        typer.echo(msgspec.json.format(msgspec.json.encode(made), indent=1))
+    else:
+        print_report(made)
+
+
+@contextmanager
+def _stages() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
+    """Show a bar for each stage on a terminal, and a line in a log."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    bars = Progress(console=console, disable=not console.is_terminal, refresh_per_second=1)
+
+    def stage(name: str, steps: int) -> Callable[[int], None]:
+        if bars.disable:
+            console.out(f"{name} ({steps:,})", highlight=False)
+        task = bars.add_task(name, total=steps)
+        return lambda count: bars.advance(task, count)
+
+    with bars:
+        yield stage

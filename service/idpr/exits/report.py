@@ -1,0 +1,177 @@
+"""Set a classifier beside its rivals on a labelled file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+
+import numpy as np
+
+from idpr.calibration import binomial_interval
+from idpr.errors import BadInput, IdprError
+from idpr.exits import baselines, readouts
+from idpr.exits.backbone import Backbone
+from idpr.exits.baselines import Baseline
+from idpr.exits.classifier import Classifier
+from idpr.exits.fitting import Extractor, Recipe, Stages, Task, digest, silent
+from idpr.exits.generation import generators
+from idpr.exits.stored import Guard
+from idpr.exits.training import REFERENCE_SLACK
+from idpr.exits.trial import FULL_DEPTH, POLICY, Run, replayed, run_trial
+from idpr.storage.labelled import Labelled, read_labelled
+
+COVERAGES = (1.0, 0.95, 0.9, 0.8, 0.5)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Method:
+    """Figures on the texts whose label the classifier knows; a rejected one is an error."""
+
+    texts: int
+    accuracy: float
+    accuracy_interval: tuple[float, float]
+    harmful: float  # full depth right and this label wrong, before any rejection
+    risk_at_coverage: dict[float, float]  # errors among that share of texts, the most confident
+    mean_blocks: float
+    timed: int  # single requests
+    median_ms: float
+    mean_ms: float
+    batch_ms: float | None  # a text
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rejection:
+    calibrated_rate: float
+    known_rejected: float
+    accuracy_without: float
+    unknown_texts: int  # those whose label the classifier was not fitted on
+    unknown_rejected: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    model: str
+    precision: str
+    certified: bool
+    gate: str
+    guard: Guard
+    single_speedup: float  # full depth's mean time over the policy's
+    batch_speedup: float
+    rejection: Rejection
+    methods: dict[str, Method]
+    notes: tuple[str, ...]
+
+
+def make_report(
+    classifier: Classifier,
+    examples: Sequence[Labelled],
+    *,
+    sample: int,
+    with_baselines: bool,
+    training_file: str | None = None,
+    stages: Stages = silent,
+    extract: Extractor = readouts.extract,
+) -> Report:
+    manifest, notes = classifier.manifest, list(classifier.manifest.notes)
+    classifier.encode(*baselines.columns(examples))  # a bad row is refused before the long part
+    known = [example for example in examples if example.label in manifest.labels]
+    unknown = [example for example in examples if example.label not in manifest.labels]
+    if not known:
+        raise BadInput("The file has none of the classifier's labels: check --label-column.")
+    if manifest.origin and manifest.origin.digest == digest(examples):
+        notes.append("The classifier was fitted on this very file, so these figures flatter it.")
+    rivals = []
+    if with_baselines:
+        rivals = _baselines(classifier, known, training_file, notes, stages, extract)
+    runs, history = run_trial(classifier, known, rivals, sample, stages("Testing", len(known)))
+
+    full = runs[FULL_DEPTH].decisions
+    unrejected = Run(dict(enumerate(replayed(manifest.gate, history, manifest.labels))))
+    methods = {
+        name: _method(run, unrejected if name == POLICY else run, runs[FULL_DEPTH], known)
+        for name, run in runs.items()
+    }
+    shallow = [method.accuracy for name, method in methods.items() if name.startswith("depth_")]
+    if (lag := max(shallow, default=0) - methods[FULL_DEPTH].accuracy) > REFERENCE_SLACK:
+        notes.append(f"Full depth is {lag * 100:.1f} points behind the best fixed depth here.")
+    strangers = classifier.classify(*baselines.columns(unknown))
+    return Report(
+        model=manifest.model,
+        precision=classifier.backbone.precision,
+        certified=classifier.certified,
+        gate=manifest.gate.kind,
+        guard=manifest.guard,
+        single_speedup=methods[FULL_DEPTH].mean_ms / methods[POLICY].mean_ms,
+        batch_speedup=runs[FULL_DEPTH].batched / runs[POLICY].batched,
+        rejection=Rejection(
+            calibrated_rate=manifest.reject_rate,
+            known_rejected=fmean(d.rejected for d in runs[POLICY].decisions.values()),
+            accuracy_without=fmean(unrejected.decisions[r].label == known[r].label for r in full),
+            unknown_texts=len(unknown),
+            unknown_rejected=fmean(d.rejected for d in strangers) if strangers else None,
+        ),
+        methods=methods,
+        notes=tuple(notes),
+    )
+
+
+def _method(run: Run, unrejected: Run, full: Run, examples: Sequence[Labelled]) -> Method:
+    rows = sorted(run.decisions, key=lambda row: -run.decisions[row].confidence)
+    right, labelled, reference = (
+        np.array([each.decisions[row].label == examples[row].label for row in rows])
+        for each in (run, unrejected, full)
+    )
+    return Method(
+        texts=len(rows),
+        accuracy=float(right.mean()),
+        accuracy_interval=binomial_interval(int(right.sum()), len(rows)),
+        harmful=float((reference & ~labelled).mean()),
+        risk_at_coverage={
+            share: 1 - float(right[: max(round(share * len(rows)), 1)].mean())
+            for share in COVERAGES
+        },
+        mean_blocks=fmean(decision.blocks for decision in run.decisions.values()),
+        timed=len(run.singles),
+        median_ms=1000 * median(run.singles),
+        mean_ms=1000 * fmean(run.singles),
+        batch_ms=1000 * run.batched / len(rows) if run.batched else None,
+    )
+
+
+def _baselines(
+    classifier: Classifier,
+    examples: Sequence[Labelled],
+    training_file: str | None,
+    notes: list[str],
+    stages: Stages,
+    extract: Extractor,
+) -> list[Baseline]:
+    """Make every baseline that can be made, and note why any other is missing."""
+    found = []
+    try:
+        task = _training_task(classifier, training_file)
+        found.append(baselines.tfidf(task))
+        encoder = Backbone(baselines.SENTENCE_ENCODER)
+        for number, example in enumerate(examples, 1):
+            encoder.tokenizer.encode(baselines.joined(example), f"Text {number}")
+        found.append(baselines.sentence_encoder(task, encoder, stages, extract))
+    except IdprError as error:
+        if training_file and not found:
+            raise
+        missing = "The sentence encoder is" if found else "TF-IDF and the sentence encoder are"
+        notes.append(f"{missing} left out. {error}")
+    try:
+        found += generators(classifier.backbone, classifier.manifest.labels)
+    except IdprError as error:
+        notes.append(f"The generation baselines are left out. {error}")
+    return found
+
+
+def _training_task(classifier: Classifier, training_file: str | None) -> Task:
+    manifest = classifier.manifest
+    if (origin := manifest.origin) is None:
+        raise BadInput("The classifier does not say what file it was fitted on.")
+    source = training_file or origin.source
+    examples = read_labelled(source, origin.columns)
+    if digest(examples) != origin.digest:
+        raise BadInput(f"{source} is not the file that was fitted on: name that with --train.")
+    return Task.of(examples, Recipe(max_harm=manifest.guard.limit, seed=origin.seed))

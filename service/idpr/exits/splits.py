@@ -1,0 +1,58 @@
+"""Divide a labelled file for training, tuning and calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from idpr.calibration import grouped_split, twin_groups
+from idpr.errors import BadInput
+from idpr.exits.gates import Numbers
+from idpr.exits.guard import fewest_texts
+
+TRAINING, TUNING, CALIBRATION = range(3)
+TUNING_SHARE = 0.15
+LEAST_SHARE, MOST_SHARE = 0.1, 0.3  # for calibration
+# The harmful exits that the limit would allow; with this many, a gate at half of it mostly passes.
+EVENTS = 20
+FEWEST_TEXTS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    """Row numbers. Calibration has one row for each text, as the guard needs independent ones."""
+
+    training: Numbers
+    tuning: Numbers
+    calibration: Numbers
+
+
+def split_rows(texts: Sequence[str], labels: Numbers, limit: float, seed: int) -> Split:
+    """Keep a text's repeats and near-duplicates together, and size calibration for the guard."""
+    groups = twin_groups([text.strip() for text in texts])
+    distinct = int(groups.max()) + 1
+    share = min(max(EVENTS / limit / distinct, LEAST_SHARE), MOST_SHARE)
+    if distinct < texts_needed(limit):  # no guard can pass, and only rejection needs the split
+        share = LEAST_SHARE
+    shares = [1 - TUNING_SHARE - share, TUNING_SHARE, share]
+    parts = grouped_split(np.arange(distinct), shares, seed)[groups]
+    for label in np.setdiff1d(labels, labels[parts == TRAINING]):
+        parts[groups == groups[np.argmax(labels == label)]] = TRAINING
+    training, tuning, held = (np.flatnonzero(parts == part) for part in range(3))
+    if distinct < FEWEST_TEXTS or not len(tuning) or not len(held):
+        raise BadInput(
+            f"{distinct} distinct texts are too few to fit on: give at least {FEWEST_TEXTS} and "
+            f"several of each label, or {texts_needed(limit):,} for any early exit."
+        )
+    held = np.random.default_rng(seed).permutation(held)
+    return Split(training, tuning, held[np.unique(groups[held], return_index=True)[1]])
+
+
+def texts_needed(limit: float) -> int:
+    """The smallest file with which a gate can pass."""
+    return int(fewest_texts(limit) / MOST_SHARE) + 1
+
+
+def texts_advised(limit: float) -> int:
+    """The smallest file that gives the guard all the texts that it asks for."""
+    return int(EVENTS / limit / MOST_SHARE) + 1

@@ -1,0 +1,156 @@
+"""A classifier on disk: `classifier.json`, and the tensor file that it names by checksum."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import msgspec
+import safetensors.torch
+from torch import Tensor
+
+from idpr.errors import BadInput, StorageError
+from idpr.exits.gates import Gate, Marks, Values
+from idpr.exits.heads import Familiarity, Head, Matcher
+from idpr.exits.records import Precision, Readout
+from idpr.storage.files import atomic_file
+from idpr.storage.labelled import LabelColumns
+
+FORMAT = 1
+MANIFEST = "classifier.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """If `passed`, at most `limit` of exits are harmful, with this confidence."""
+
+    limit: float
+    confidence: float
+    texts: int  # in the calibration split
+    passed: bool
+    harmful: int = 0  # of those texts
+    bound: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The labelled file, so that a report can train its baselines on the same rows."""
+
+    source: str
+    columns: LabelColumns
+    digest: str
+    seed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Manifest:
+    model: str
+    precision: Precision
+    readout: Readout
+    checkpoints: tuple[int, ...]  # the last is the backbone's depth
+    labels: tuple[str, ...]
+    contexts: bool
+    gate: Gate
+    guard: Guard
+    mean_blocks: float  # on the calibration split
+    rivals: tuple[Gate, ...]  # what each kind of gate would have been alone
+    reject_rate: float
+    reject_below: float | None  # of familiarity
+    training_rows: int
+    tuning_accuracy: tuple[float, ...]  # at each checkpoint
+    notes: tuple[str, ...]
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    """All of a classifier but its backbone."""
+
+    manifest: Manifest
+    heads: tuple[Head, ...]
+    familiarity: Familiarity
+    witness: Tensor  # the backbone's features for a fixed text, by which to know it again
+
+    def rejects(self, odds: Values, strangeness: Values) -> Marks:
+        least = self.manifest.reject_below
+        return self.familiarity(odds, strangeness) < (float("-inf") if least is None else least)
+
+
+@dataclass(frozen=True, slots=True)
+class _Version:
+    format: int
+
+
+@dataclass(frozen=True, slots=True)
+class _File(_Version):
+    sha256: str
+    classifier: Manifest
+
+
+def save(folder: Path, fitted: Fitted) -> None:
+    """Write the tensors under a new name and the manifest last, so a reader sees one whole."""
+    tensors = {"witness": fitted.witness}
+    tensors |= {f"familiarity.{name}": part for name, part in asdict(fitted.familiarity).items()}
+    for step, head in enumerate(fitted.heads):
+        parts = {"linear": head.linear, "mix": head.mix}
+        parts |= asdict(head.matcher) if head.matcher else {}
+        tensors |= {f"{step}.{name}": part for name, part in parts.items()}
+    packed = safetensors.torch.save({name: part.contiguous() for name, part in tensors.items()})
+    checksum = hashlib.sha256(packed).hexdigest()
+    with atomic_file(current := _tensor_path(folder, checksum)) as file:
+        file.write(packed)
+    with atomic_file(folder / MANIFEST) as file:
+        file.write(
+            msgspec.json.format(msgspec.json.encode(_File(FORMAT, checksum, fitted.manifest)))
+        )
+    for stale in set(folder.glob(f"heads-{'[0-9a-f]' * 16}.safetensors")) - {current}:
+        with suppress(OSError):
+            stale.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse now a folder that `save` would fail on after a long fit."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise StorageError(f"{folder} cannot be written: {nearest} is not a writable folder.")
+
+
+def load(folder: Path) -> Fitted:
+    try:
+        text = (folder / MANIFEST).read_bytes()
+        if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
+            raise BadInput(f"{folder} has classifier format {version}; upgrade idpr to read it.")
+        file = msgspec.json.decode(text, type=_File)
+        packed = _tensor_path(folder, file.sha256).read_bytes()
+        if hashlib.sha256(packed).hexdigest() != file.sha256:
+            raise ValueError("its tensors do not match their checksum")
+        return _assemble(file.classifier, safetensors.torch.load(packed))
+    except OSError as error:
+        raise BadInput(
+            f"{folder} is not a whole classifier: {error.filename}: {error.strerror}. "
+            "`idpr exits fit` makes one."
+        ) from None
+    except (ValueError, KeyError, msgspec.DecodeError) as error:
+        raise BadInput(f"The classifier {folder} is damaged: {error}. Fit it again.") from None
+
+
+def _assemble(manifest: Manifest, tensors: dict[str, Tensor]) -> Fitted:
+    def head(step: int) -> Head:
+        names = [f"{step}.{name}" for name in ("text", "clause", "output")]
+        matcher = Matcher(*(tensors[name] for name in names)) if names[0] in tensors else None
+        return Head(tensors[f"{step}.linear"], matcher, tensors[f"{step}.mix"])
+
+    heads = tuple(map(head, range(len(tensors["witness"]))))
+    if (
+        len(heads) != len(manifest.checkpoints)
+        or heads[0].linear.shape[1] != len(manifest.labels)
+        or manifest.gate.last not in manifest.checkpoints
+    ):
+        raise ValueError("its labels, checkpoints or gate do not match its heads")
+    parts = (tensors[f"familiarity.{name}"] for name in ("mean", "scale", "basis", "weights"))
+    return Fitted(manifest, heads, Familiarity(*parts), tensors["witness"])
+
+
+def _tensor_path(folder: Path, checksum: str) -> Path:
+    return folder / f"heads-{checksum[:16]}.safetensors"

@@ -1,0 +1,47 @@
+"""Text to tokens: all of it or an error, and never a control token that a user typed."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoTokenizer
+
+from idpr.errors import BadInput, TooLong
+from idpr.exits.records import TOKEN_LIMIT, Tokens
+
+CHARACTERS_PER_TOKEN = 32  # far beyond prose, so that a huge text is refused unread
+
+
+class Tokenizer:
+    """The model's own tokenizer, without the Python wrapper that costs more than it does."""
+
+    def __init__(self, folder: Path, positions: int | None) -> None:
+        wrapper: Any = AutoTokenizer.from_pretrained(folder)
+        self.limit: int = min(TOKEN_LIMIT, positions or TOKEN_LIMIT, wrapper.model_max_length)
+        self._backend = wrapper.backend_tokenizer
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        # Qwen's <tool_call> and <think> are control tokens that its files do not mark as such.
+        added = self._backend.get_added_tokens_decoder().values()
+        self._backend.add_special_tokens([t.content for t in added if t.content.startswith("<")])
+        self._backend.encode_special_tokens = True
+
+    def encode(self, text: str, place: str) -> Tokens:
+        """Tokenise `text`; `place` opens the sentence of any error."""
+        if len(text) > self.limit * CHARACTERS_PER_TOKEN:
+            raise TooLong(
+                f"{place} has {len(text)} characters, and the classifier reads at most "
+                f"{self.limit * CHARACTERS_PER_TOKEN}, in {self.limit} tokens: shorten it."
+            )
+        try:
+            # After a space, the first word gets the token that it has inside a sentence.
+            tokens = tuple(self._backend.encode(" " + text.strip()).ids)
+        except (TypeError, UnicodeError):
+            raise BadInput(f"{place} is not valid Unicode: remove its lone surrogates.") from None
+        if not tokens or not text.strip():
+            raise BadInput(f"{place} is empty: there is nothing to classify.")
+        if len(tokens) > self.limit:
+            raise TooLong(
+                f"{place} has {len(tokens)} tokens, and the classifier reads at most "
+                f"{self.limit}: shorten it."
+            )
+        return tokens
