@@ -1,8 +1,8 @@
-"""RouteLLM's measures on its own GSM8K recording: Mixtral-8x7B as the draft, GPT-4 as the slow stage."""
+"""RouteLLM's measures on its own GSM8K recording: Mixtral-8x7B drafts, and GPT-4 is slow."""
 
 import argparse
 import csv
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -56,12 +56,14 @@ def main() -> None:
     arguments = parser.parse_args()
     pool = routellm_pool(arguments.data / "recordings" / "routellm-gsm8k.csv")
     sample, _ = sample_of(grade_pool(pool).rows)
-    results, kinds = {"policy": [], "paper": []}, Counter()
+    results, kinds = defaultdict(list), Counter()
     for seed in range(arguments.seeds):
         folds = list(cross_validate(sample, seed, Recipe()))
         kinds.update(fold.parts.scorers[0].kind for fold in folds)
         ledger = join([fold.test for fold in folds])
-        results["policy"].append(measures(ledger, ledger.drafts.scores[:, 0]))
+        per_token, per_call = ledger.drafts.scores[:, 0].T
+        results["policy, for a budget of calls"].append(measures(ledger, per_call))
+        results["policy, for a budget of tokens"].append(measures(ledger, per_token))
         results["paper"].append(measures(ledger, ledger.rivals["paper"]))
     rows = [["Method", "APGR", "Strong calls for 50% of the gap", "For 80%"]]
     for name, runs in results.items():

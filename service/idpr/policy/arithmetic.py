@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 
-NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+")
+# Starting with one class of characters makes the search three times faster.
+NUMBER = re.compile(r"[0-9.](?:(?<=\.)[0-9]+|(?<!\.)[0-9]*(?:,[0-9]{3}\b)*(?:\.[0-9]+)?)")
 LONGEST = 160  # characters of one expression
 MOST_EQUATIONS = 48
 MOST_OPERANDS = 6
@@ -25,7 +26,7 @@ SIGNS = str.maketrans(
 SPELLINGS = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"(?<=\d),(?=\d{3}\b)|\\[()\[\]]|\\left|\\right|\\(?=[\d%])", ""),
+        (r"(?<=\d),(?=\d{3}\b)|\\[()\[\]]|\\left|\\right|\\(?=[\d%*])", ""),
         (r"\\[dt]?frac\{([\d.]{1,20})\}\{([\d.]{1,20})\}", r"(\1/\2)"),
         (r"\\times|\\cdot|(?<=[\d)]) ?x ?(?=[\d(])", "*"),
         (r"\\div", "/"),
@@ -44,11 +45,13 @@ SPOKEN_FORMS = tuple(
         (r"difference (?:between|of) # and #", r"\1-\2"),
         (r"(?:multiply|product of) # (?:and|by) #", r"\1*\2"),
         (r"divide # by #", r"\1/\2"),
+        (r"half of #", r"\1/2"),
     )
 )
 POLITE = re.compile(
     r"\b(?:what['’]?s|what|is|are|does|do|how much|the|value of|result of|please|calculate|compute"
-    r"|evaluate|solve|simplify|find|work out|can you|tell me|equals?|equal to|make|hi|hey)\b|[?!:,]"
+    r"|evaluate|solve|simplify|find|work out|can you|tell me|you get when you|equal to|equals?"
+    r"|make|hi|hey)\b|:|[?!,](?! *[-+*/\d(])"
 )
 SYMBOLS = "0123456789.+-*/() "
 OPERATION = re.compile(r"[\d)] ?[-+*/]")
@@ -98,11 +101,9 @@ def plain_value(question: str) -> float | None:
         return None
     text = POLITE.sub(" ", _in_symbols(question.lower()))
     text = SPOKEN_SIGN.sub(lambda word: SPOKEN[word[0]], " ".join(text.split()))
-    if len(text) > 40 and text.strip(SYMBOLS + "="):
-        return None
-    for pattern, replacement in SPOKEN_FORMS:
-        text = pattern.sub(replacement, text)
     text = text.rstrip(" .=")
+    for pattern, replacement in SPOKEN_FORMS if text.strip(SYMBOLS) else ():
+        text = pattern.sub(replacement, text)
     return evaluate(text) if OPERATION.search(text) else None
 
 
@@ -120,10 +121,14 @@ def equations(reply: str) -> Iterator[Equation]:
         left = left.rpartition(". ")[2].strip().lstrip(") ")
         if glued or left[:1] in "+-*/" or not OPERATION.search(left):
             continue
-        value, stated = evaluate(left), evaluate(right.partition(". ")[0].rstrip(". (-"))
+        right = right.partition(". ")[0].rstrip(". (-")
+        value, stated = evaluate(left), evaluate(right)
         if value is not None and stated is not None:
-            holds = any(math.isclose(value * scale, stated, abs_tol=0.011) for scale in (1, 100))
-            yield Equation(tuple(numbers_in(left)), stated, holds)
+            # A result may be a percentage, or be carried on at once, as in 2 + 3 = 5 * 2 = 10.
+            first = numbers_in(right)[0]
+            carried = math.isclose(value, first, abs_tol=0.011)
+            holds = carried or any(close(value * scale, stated) for scale in (1, 100))
+            yield Equation(tuple(numbers_in(left)), first if carried else stated, holds)
 
 
 def derive(numbers: Sequence[float], answer: float) -> Derivation | None:

@@ -5,7 +5,7 @@
 import re
 
 from idpr.policy.arithmetic import Derivation, close, derive, equations, numbers_in
-from idpr.policy.question import WORD, Question
+from idpr.policy.question import Question, words_in
 
 CUES = {
     sign: frozenset(words.split())
@@ -16,13 +16,14 @@ CUES = {
         "/": "each per equal equally evenly share shared split divided divide average groups",
     }.items()
 }
-NAMES = {"+": "adding", "-": "subtracting", "*": "multiplying", "/": "dividing"}
+ALL_USED_BY = {"+": "all_added", "-": "all_subtracted", "*": "all_multiplied", "/": "all_divided"}
 DOUBTS = frozenset(
     "however but since cannot impossible possible approximately round rounded rounding assume "
     "assuming mistake error actually sorry information unclear".split()
 )
 # Wording that hides a number or reverses an operation.
 TURNS = frozenset("than times twice half some rest remaining percent fraction ratio".split())
+SHORTEST_WORK = 12  # characters
 FRACTIONAL = re.compile(r"\d\.\d{3}")
 
 
@@ -51,8 +52,10 @@ def check_answer(question: Question, answer: float | None) -> dict[str, float]:
 
 def check_work(question: Question, reply: str, answer: float | None) -> dict[str, float]:
     """Check the working of a reply that shows any."""
+    if len(reply) < SHORTEST_WORK:
+        return {}
     lower = reply.lower()
-    words, stated = set(WORD.findall(lower)), set(numbers_in(lower))
+    words, stated = set(words_in(lower)), set(numbers_in(lower))
     if len(words) < 4 and len(stated) < 3:
         return {}
     sums = list(equations(lower))
@@ -93,7 +96,7 @@ def _derivation(question: Question, found: Derivation) -> dict[str, float]:
     spare = len(question.numbers) - found.used
     one_step = len(set(found.operations)) == 1
     sign = found.operations[-1]
-    ask = set(WORD.findall(question.sentences[-1]))
+    ask = words_in(question.sentences[-1])
     suits = not CUES[sign].isdisjoint(question.words if sign in "*/" else ask)
     evidence: dict[str, float] = {
         "answer_derived": 1.0,
@@ -103,7 +106,7 @@ def _derivation(question: Question, found: Derivation) -> dict[str, float]:
         "operation_suits_wording": suits,
     }
     if not spare:
-        evidence[f"all_used_by_{NAMES[sign]}" if one_step else "all_used_in_two_steps"] = 1.0
+        evidence[ALL_USED_BY[sign] if one_step else "all_used_in_two_steps"] = 1.0
         evidence["all_used_and_suits"] = suits
         evidence["all_used_but_wording_turns"] = not TURNS.isdisjoint(question.words)
     return evidence

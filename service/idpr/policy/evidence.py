@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from idpr.answers import Reading, answer_key, as_number, read_answer
-from idpr.policy.checks import NAMES, TURNS, check_answer, check_work
-from idpr.policy.novelty import hashed
-from idpr.policy.question import WORD, Question
+from idpr.policy.checks import ALL_USED_BY, TURNS, check_answer, check_work
+from idpr.policy.question import Question, hashed, words_in
 from idpr.records import Reply
 
 TERMS = 1 << 13
@@ -21,7 +23,7 @@ class Evidence:
 
     reading: Reading
     values: dict[str, float]
-    terms: list[int]  # hashed words of the question and the draft
+    terms: NDArray[np.int64]  # hashed words of the question and the draft
     text: str  # the same, for a pretrained encoder
 
     @property
@@ -62,20 +64,22 @@ def weigh(question: Question, drafts: Sequence[Reply]) -> Evidence:
         "question_length": len(question.text),
         "question_numbers": len(question.numbers),
         "question_sentences": len(question.sentences),
-        "question_turns": len(TURNS & question.words.keys()) + ("%" in question.text),
+        "question_turns": len(question.words.keys() & TURNS) + ("%" in question.text),
         **check_answer(question, number),
         **work,
     }
     if earlier := drafts[:-1]:
         agreeing = draft_keys(earlier).count(key_of(reading.value) or "")
         values["agrees_with_earlier"] = agreeing / len(earlier)
-    terms = list(question.words)
+    # Each offset gives the same words other weights: in the draft, or beside an operation.
+    terms = [question.hashes]
     if work:
-        terms += [f">{word}" for word in dict.fromkeys(WORD.findall(reply.text.lower()))]
-    for sign, name in NAMES.items():
-        if f"all_used_by_{name}" in values:  # lets a scorer learn which words suit the operation
-            terms += [sign + word for word in question.words]
-    return Evidence(reading, values, hashed(terms, TERMS), f"{question.text}\n{reply.text}")
+        terms.append(hashed(dict.fromkeys(words_in(reply.text.lower()))) + 1)
+    for offset, name in enumerate(ALL_USED_BY.values(), 2):
+        if name in values:
+            terms.append(question.hashes + offset)
+    text = f"{question.text}\n{reply.text}"
+    return Evidence(reading, values, np.concatenate(terms) % TERMS, text)
 
 
 def confidence(logprobs: Sequence[float] | None) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class Model:
         return heads
 
     def row(self, evidence: Mapping[str, float]) -> Floats:
-        return table(self.features, [evidence])[0]  # type: ignore[no-any-return]
+        return np.fromiter(map(evidence.get, self.features, repeat(0.0)), float)
 
 
 def table(features: Sequence[str], rows: Sequence[Mapping[str, float]]) -> Floats:
@@ -49,7 +50,3 @@ def forward(weights: Mapping[str, Any], values: Any, text: Any) -> Any:
         return state + text
     state = state.clip(min=0) @ weights["hidden"] + text + weights["hidden_bias"]
     return state.clip(min=0) @ weights["heads"] + weights["heads_bias"]
-
-
-def sigmoid(logits: Any) -> Any:
-    return 0.5 + 0.5 * np.tanh(logits / 2)

@@ -1,7 +1,5 @@
 """Tell whether a question is like those that a controller was fitted on."""
 
-import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,16 +9,12 @@ from idpr.policy.question import Question
 from idpr.policy.traits import PLAIN_SUM, traits
 
 VOCABULARY = 1 << 16
-
-
-def hashed(terms: Iterable[str], size: int) -> list[int]:
-    """Give each term a place in a table, so that no word has to be stored."""
-    return [zlib.crc32(term.encode(errors="replace")) % size for term in terms]
+RARITY = 1 / np.arange(1, 257)
 
 
 def strangeness(stories: NDArray[np.uint8]) -> float:
     """Score words from 0 to 1 by how few stories had each; a few odd words do not make it high."""
-    return float(np.sum(1 / (1.0 + stories)) / (len(stories) + 4))
+    return float(RARITY.take(stories).sum()) / (len(stories) + 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,5 +30,5 @@ class Novelty:
         found = traits(question)
         if not found <= self.usual:
             return False
-        counts = self.stories[hashed(question.words, VOCABULARY)]
+        counts = self.stories[question.hashes % VOCABULARY]
         return PLAIN_SUM in found or strangeness(counts) <= self.strangest

@@ -50,7 +50,6 @@ class Gate:
 
     def judge(self, evidence: Evidence, familiar: bool) -> Verdict:
         values, score = evidence.values, self.scorer.score(evidence)
-        shown = {name: float(values[name]) for name in SHOWN if name in values}
         reason: Reason = "above_threshold" if score >= self.threshold else "below_threshold"
         if not familiar:
             reason = "unfamiliar"
@@ -58,7 +57,9 @@ class Gate:
             reason = "unreadable_draft"
         elif math.isnan(score):
             reason = "missing_evidence"
-        known = {name: value for name, value in shown.items() if math.isfinite(value)}
+        known = {
+            name: float(values[name]) for name in SHOWN if math.isfinite(values.get(name, math.nan))
+        }
         return Verdict(reason, None if math.isnan(score) else score, self.threshold, known)
 
 

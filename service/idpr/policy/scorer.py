@@ -5,10 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from idpr.policy.evidence import Evidence
-from idpr.policy.model import Floats, Model, sigmoid
+from idpr.policy.model import Floats, Model
 
 Kind = Literal["confidence", "linear", "network", "paper"]
 COST_SENSITIVITY = 0.05  # the paper's λ in equation (11); it gives no value
@@ -34,26 +32,32 @@ class Scorer:
     kind: Kind = "confidence"
     model: Model | None = None
     encoder: Encoder | None = None  # in place of hashed words
+    per_call: bool = False  # under a budget of calls, a long trace costs no more than a short one
 
     def score(self, evidence: Evidence) -> float:
         """Give NaN when evidence that the scorer needs is missing or broken."""
+        return self.scores(evidence)[self.per_call]
+
+    def scores(self, evidence: Evidence) -> tuple[float, float]:
+        """Give the score by gain per token, and by gain per call."""
         if self.model is None:
-            return 1 - evidence.values["confidence"]
-        heads = self.model(self.model.row(evidence.values), self._embed(self.model, evidence))
+            doubt = 1 - evidence.values["confidence"]
+            return doubt, doubt
+        text = self._embed(self.model, evidence)
+        heads = self.model(self.model.row(evidence.values), text).tolist()
         if self.kind == "linear":
-            right, fixed, kept = sigmoid(heads[:3]).tolist()
-            gain, cost = (1 - right) * fixed - right * (1 - kept), float(heads[3])
+            right, fixed, kept = (0.5 + 0.5 * math.tanh(each / 2) for each in heads[:3])
+            gain, cost = (1 - right) * fixed - right * (1 - kept), heads[3]
         else:
-            gain, cost = heads[:2].tolist()
+            gain, cost = heads[:2]
         if self.kind == "paper":
-            score = gain - COST_SENSITIVITY * cost
-        else:
-            score = gain / math.exp(min(max(cost, -3), 3))
-        return score / (1 + abs(score))
+            gain, cost = gain - COST_SENSITIVITY * cost, 0.0
+        per_token = gain / math.exp(min(max(cost, -3), 3))
+        return per_token / (1 + abs(per_token)), gain / (1 + abs(gain))
 
     def _embed(self, model: Model, evidence: Evidence) -> Floats | float:
         words = model.weights["words"]
         if self.encoder:
             return self.encoder.encode(evidence.text) @ words
-        total: Floats = words[evidence.terms].sum(axis=0, dtype=np.float64)
+        total: Floats = words.take(evidence.terms, axis=0).sum(axis=0)
         return total / math.sqrt(len(evidence.terms) or 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from idpr.policy.model import Floats, Model, sigmoid
+from idpr.policy.model import Floats, Model
 from idpr.policy.steps import GoOn, Stop
 
 LEAST_AHEAD = 200  # tokens that even a trace that has just begun has to go
@@ -18,7 +18,7 @@ def worth(heads: Floats, position: Floats | float) -> Floats:
     The heads are the logits of a right probe, and of a right full trace after a wrong probe. A
     longer trace has further to go, but it can be stopped again, so the cost grows as a root.
     """
-    chances = sigmoid(heads)
+    chances = 0.5 + 0.5 * np.tanh(heads / 2)
     gain = (1 - chances[..., 0]) * chances[..., 1]
     return gain / np.sqrt(position / LEAST_AHEAD + 1)  # type: ignore[no-any-return]
 

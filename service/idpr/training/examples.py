@@ -11,8 +11,7 @@ from scipy import sparse
 
 from idpr.policy.evidence import TERMS, Evidence
 from idpr.policy.model import Floats, table
-from idpr.policy.novelty import hashed
-from idpr.policy.question import WORD
+from idpr.policy.question import hashed, words_in
 from idpr.policy.scorer import Encoder
 from idpr.training.linear import Inputs
 from idpr.training.rows import Draft, Flags, Row
@@ -76,7 +75,7 @@ def as_in_paper(row: Row) -> Draft:
         "throughput": draft.reply.tokens / latency if latency else 0.0,
         f"source_{row.problem.source}": 1.0,
     }
-    words = hashed(dict.fromkeys(WORD.findall(draft.evidence.text.lower())), TERMS)
+    words = hashed(dict.fromkeys(words_in(draft.evidence.text.lower()))) % TERMS
     return replace(draft, evidence=replace(draft.evidence, values=table_4, terms=words))
 
 
@@ -84,7 +83,7 @@ def _text(evidence: Sequence[Evidence], encoder: Encoder | None) -> sparse.csr_m
     if encoder:
         return sparse.csr_matrix(np.array([encoder.encode(each.text) for each in evidence]))
     counts = np.array([len(each.terms) for each in evidence])
-    terms = np.array([term for each in evidence for term in each.terms], dtype=np.int32)
+    terms = np.concatenate([each.terms for each in evidence])
     weights = np.repeat(1 / np.sqrt(np.maximum(counts, 1)), counts)
     matrix = sparse.csr_matrix(
         (weights, terms, np.append(0, counts.cumsum())), (len(counts), TERMS)

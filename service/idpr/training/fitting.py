@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from idpr.calibration import grouped_split, twin_groups, twin_keys
 from idpr.errors import BadInput, Mismatch
 from idpr.profiles import differences
-from idpr.storage.pools import Pool
+from idpr.storage.pools import Header, Pool
 from idpr.training.learning import Recipe, Sample, account, learn
 from idpr.training.objectives import CALIBRATION_SHARE
-from idpr.training.rows import Row, grade_pool
+from idpr.training.rows import Graded, Row, grade_pool
 from idpr.training.study import Study
 
 TEST_SHARE = 0.15
@@ -29,8 +29,11 @@ def sample_of(rows: Sequence[Row]) -> tuple[Sample, tuple[str, ...]]:
 
 
 def study_pool(pool: Pool, recipe: Recipe, *, calibrated: bool = True) -> Study:
-    """Split the pool, learn from its training part, and account for the other parts."""
-    graded = grade_pool(pool)
+    return study_rows(pool.header, grade_pool(pool), recipe, calibrated=calibrated)
+
+
+def study_rows(header: Header, graded: Graded, recipe: Recipe, *, calibrated: bool) -> Study:
+    """Split the rows, learn from the training part, and account for the other parts."""
     sample, sources = sample_of(graded.rows)
     fair = sample.representative()
     if (found := len(np.unique(fair.groups))) < LEAST_GROUPS:
@@ -49,7 +52,7 @@ def study_pool(pool: Pool, recipe: Recipe, *, calibrated: bool = True) -> Study:
     keys = twin_keys([row.problem.question for row in sample.rows])
     seen = np.flatnonzero(part != TEST)
     return Study(
-        header=pool.header,
+        header=header,
         measure=graded.measure,
         sources=sources,
         left_out=graded.left_out,

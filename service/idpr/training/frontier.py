@@ -27,11 +27,12 @@ class Surface:
     slow_tokens: Floats
     cost: Floats
     always_slow: tuple[float, float]  # its accuracy and its cost
+    per_call: bool
 
     @classmethod
-    def of(cls, ledger: Ledger, weights: Sequence[float]) -> "Surface":
+    def of(cls, ledger: Ledger, weights: Sequence[float], per_call: bool = False) -> "Surface":
         drafts, slow, count = ledger.drafts, ledger.slow, len(ledger)
-        *earlier, scores = drafts.scores.T
+        *earlier, scores = drafts.scores[..., int(per_call)].T
         early = np.array([_thresholds(each, EARLY_STEPS) for each in earlier] or [[]]).T
         early = early if earlier else np.zeros((1, 0))
         last, order = _thresholds(scores, STEPS), np.argsort(scores)
@@ -43,7 +44,7 @@ class Surface:
 
         for thresholds in early:
             # With the last gate releasing nothing; then take away what each threshold releases.
-            played = ledger.play(Point((*thresholds, -1.0)))
+            played = ledger.play(Point((*thresholds, -1.0), 0, per_call))
             waiting = played.slow[:, None]
             right = np.where(waiting, slow.right, played.right[:, None])
             change = waiting * (1.0 * drafts.right[:, -1:] - slow.right)
@@ -53,11 +54,11 @@ class Surface:
             layers.append((right.mean(axis=0) + released(change), rate, tokens, cost))
         right, rate, tokens, cost = map(np.array, zip(*layers, strict=True))
         always = float(slow.right[:, 0].mean()), float(slow.tokens[:, 0].mean(dtype=float))
-        return cls(early, last, right, rate, tokens, cost, always)
+        return cls(early, last, right, rate, tokens, cost, always, per_call)
 
     def point(self, index: Index) -> Point:
         early, last, level = index
-        return Point((*self.early[early].tolist(), float(self.last[last])), int(level))
+        return Point((*self.early[early].tolist(), float(self.last[last])), level, self.per_call)
 
     def path(self) -> list[Index]:
         """Go through the points that are best at some price of a token, leaving no gaps."""

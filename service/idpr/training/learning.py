@@ -87,12 +87,13 @@ def learn(training: Sample, recipe: Recipe) -> tuple[Parts, Ledger]:
         by_kind = join([fold[stage] for fold in scores])
         gain = 1.0 * tuning.slow.right[:, 0] - tuning.drafts.right[:, stage]
         rankings = {
-            kind: Ranking(by_kind[kind], gain, tuning.slow.tokens[:, 0]) for kind in kinds[stage]
+            kind: Ranking(by_kind[kind][:, 0], gain, tuning.slow.tokens[:, 0])
+            for kind in kinds[stage]
         }
         kind = choose_kind(rankings, tuning.group)
         chosen.append(_scorers([kind], lessons, stage, recipe)[kind])
         columns.append(by_kind[kind])
-    tuning = replace(tuning, drafts=replace(tuning.drafts, scores=np.column_stack(columns)))
+    tuning = replace(tuning, drafts=replace(tuning.drafts, scores=np.stack(columns, axis=1)))
     parts = _parts(
         training,
         tuple(chosen),
@@ -115,7 +116,7 @@ def account(parts: Parts, sample: Sample) -> Ledger:
         cut_off=np.array([row.slow.cut_off for row in rows]),
         unreadable=np.array([row.slow.unreadable for row in rows]),
         drafts=Drafts(
-            scores=np.zeros((len(rows), len(drafts[0]))),
+            scores=np.zeros((len(rows), len(drafts[0]), 2)),
             right=np.array([[each.right for each in own] for own in drafts]),
             tokens=np.array([[each.reply.tokens for each in own] for own in drafts], np.int32),
             prompt_tokens=np.array(
@@ -133,7 +134,7 @@ def account(parts: Parts, sample: Sample) -> Ledger:
     if paper := parts.rivals.get("paper"):
         ledger.rivals["paper"] = np.array([paper.score(as_in_paper(row).evidence) for row in rows])
     if sampled := parts.rivals.get("sampled_fast"):
-        ledger.rivals["sampled_fast"] = _scores(sampled, sample, 0, ledger)
+        ledger.rivals["sampled_fast"] = _scores(sampled, sample, 0, ledger)[:, 0]
     return ledger
 
 
@@ -152,11 +153,11 @@ def _scorers(
 
 
 def _scores(scorer: Scorer, sample: Sample, stage: int, ledger: Ledger) -> Floats:
-    def score(draft: Draft) -> float:
-        return scorer.score(draft.evidence) if draft.evidence.readable else np.nan
+    def score(draft: Draft) -> tuple[float, float]:
+        return scorer.scores(draft.evidence) if draft.evidence.readable else (np.nan, np.nan)
 
     scores = np.array([score(row.drafts[stage]) for row in sample.rows])
-    return np.where(ledger.familiar & np.isfinite(scores), scores, NEVER_RELEASED)
+    return np.where(ledger.familiar[:, None] & np.isfinite(scores), scores, NEVER_RELEASED)
 
 
 def _rivals(rows: Sequence[Row], kind: Kind, recipe: Recipe) -> dict[str, Scorer]:

@@ -24,6 +24,7 @@ class Point:
 
     thresholds: tuple[float, ...] = ()
     level: int = 0
+    per_call: bool = False  # which of the two scores the thresholds are for
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Sweep:
 class Drafts:
     """The drafts' results, by row and stage."""
 
-    scores: Array
+    scores: Array  # a pair each: per token and per call
     right: Array
     tokens: Array
     prompt_tokens: Array
@@ -80,7 +81,7 @@ class Ledger:
         waiting, right = np.ones(len(self), dtype=bool), self.slow.right[:, point.level]
         for stage, threshold in enumerate(point.thresholds):
             asked[:, stage] = waiting & (self.familiar | (stage == 0))
-            released = waiting & (self.drafts.scores[:, stage] < threshold)
+            released = waiting & (self.drafts.scores[:, stage, int(point.per_call)] < threshold)
             right = np.where(released, self.drafts.right[:, stage], right)
             waiting &= ~released
         return self._played(1.0 * right, 1.0 * waiting, asked, point.level)

@@ -33,7 +33,8 @@ def choose(
     if objective.max_loss is not None:
         return _within_loss(objective.max_loss, tuning, calibration, Surface.of(tuning, weights))
     held_out = join([tuning, calibration]) if calibration else tuning
-    return within_budget(objective, Surface.of(held_out, weights))
+    per_call = objective.max_slow_tokens is None
+    return within_budget(objective, Surface.of(held_out, weights, per_call))
 
 
 def losses(ledger: Ledger, point: Point) -> Floats:

@@ -29,6 +29,7 @@ def operate(
             "Fit it again from its pool, or pass --uncertified."
         )
     choice = choose(objective, tuning, calibration, draft_weights(study.header))
+    study = replace(study, point=choice.point)
     operating = _curve_point(study.test, choice.point, operating=True)
     curve = {_curve_point(study.test, point) for point in curve_points(study)}
     curve = curve - {replace(operating, operating=False)} | {operating}
@@ -46,12 +47,12 @@ def operate(
         policy=study.parts.policy(choice.point),
         curve=tuple(sorted(curve, key=lambda each: (each.slow_tokens, each.accuracy))),
     )
-    return controller, replace(study, point=choice.point)
+    return controller, study
 
 
 def curve_points(study: Study, count: int = CURVE_POINTS) -> list[Point]:
     """Pick points along the path that was ordered on the tuning folds."""
-    surface = Surface.of(study.tuning, draft_weights(study.header))
+    surface = Surface.of(study.tuning, draft_weights(study.header), study.point.per_call)
     path = surface.path()
     picks = np.linspace(0, len(path) - 1, min(count, len(path))).round().astype(int)
     return [Point(), *(surface.point(path[n]) for n in picks)]

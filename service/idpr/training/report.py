@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from idpr.storage.controllers import Certificate, Controller, Measure
+from idpr.training.curves import Ranking
 from idpr.training.ledger import Ledger, Played
 from idpr.training.methods import Figures, compare, play_methods, rankings
 from idpr.training.operating import curve_points
@@ -101,7 +102,8 @@ def make_report(controller: Controller, study: Study, traffic: Traffic | None = 
             if len(common) > 1
         },
         events={name: float(rows.mean()) for name, rows in events.items()},
-        curves={"policy": [spot(test.play(each)) for each in curve_points(study)]} | curves(test),
+        curves={"policy": [spot(test.play(each)) for each in curve_points(study)]}
+        | curves(test, rankings(test)),
         traffic=traffic,
         bill={name: _bill(played, traffic) for name, played in methods.items() if traffic},
     )
@@ -113,11 +115,11 @@ def spot(played: Played) -> Spot:
     return Spot(slow, slow + drafts, float(played.right.mean()))
 
 
-def curves(ledger: Ledger) -> dict[str, list[Spot]]:
+def curves(ledger: Ledger, ranked: dict[str, Ranking]) -> dict[str, list[Spot]]:
     counts = np.linspace(0, len(ledger), 41)
     return {
         name: [spot(ledger.route(ranking.top(count))) for count in counts]
-        for name, ranking in rankings(ledger).items()
+        for name, ranking in ranked.items()
     }
 
 

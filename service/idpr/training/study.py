@@ -1,6 +1,6 @@
 """What a fit leaves beside the controller, so that reports and new objectives need no pool."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from idpr.policy import Gate, Policy
 from idpr.policy.choice import FinalChoice
@@ -29,7 +29,8 @@ class Parts:
         stop = None
         if self.stop and point.level >= 2:
             stop = StopRule(self.stop, float(PRICES[point.level - 2]))
-        gates = tuple(map(Gate, self.scorers, point.thresholds))
+        scorers = (replace(scorer, per_call=point.per_call) for scorer in self.scorers)
+        gates = tuple(map(Gate, scorers, point.thresholds))
         return Policy(gates, self.novelty, stop, self.choice if point.level else None)
 
 
