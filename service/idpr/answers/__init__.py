@@ -4,7 +4,8 @@ from idpr.answers.equivalence import same_answer
 from idpr.answers.gold import read_gold
 from idpr.answers.keys import answer_key
 from idpr.answers.numerals import as_number
-from idpr.answers.reading import Form, Reading, read_answer, repetition
+from idpr.answers.reading import Reading, read_answer, repetition
+from idpr.answers.statements import Form
 
 __all__ = [
     "Form",

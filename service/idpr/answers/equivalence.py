@@ -3,15 +3,19 @@
 import re
 import time
 from fractions import Fraction
+from itertools import accumulate
 
 from idpr.answers.keys import is_words, key_of
 from idpr.answers.notation import MAX_ANSWER_CHARS, tidy
 from idpr.answers.numerals import number_of
 from idpr.answers.symbolic import symbolically_equal
 
-PATIENCE = 10.0  # seconds for one call, a cold start and other threads' turns included
+# The child limits each pair's CPU time. This backstop, in seconds, must outlast a cold start on a
+# busy machine, or load would change grades.
+PATIENCE = 30.0
 MAX_PARTS = 32
 MAX_DEPTH = 4
+MAX_NESTING = 12  # of brackets: the LaTeX parser's time grows steeply with it
 
 _NAMED = re.compile(
     r"(\\?[a-zA-Z]+(?:_\{\w+\})?(?:\([a-z, ]+\))?|\([a-z, ]+\)) ?(?:=|\\in\b) ?([^=]+)"
@@ -20,6 +24,7 @@ _ROUNDED = re.compile(r"\.\d{6}")
 _BASE = re.compile(r"([0-9A-F]+)(?:_\{(\d+)\})?")
 _CLOCK = re.compile(r"0?(\d{1,2})(?::00|(:\d\d))? ?(?:([ap])\.?m)?", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[(\[{]|[)\]}]|,? ?\b(?:and|or)\b|[,;]")
+_UNORDERED = ("", "{}")
 _BRACKETED = re.compile(r"(\(|\[|\\?\{)(.*?)(\)|\]|\\?\})")
 
 
@@ -59,13 +64,15 @@ def _same(a: str, b: str, deadline: float, depth: int) -> bool:
     if len(parts_a) > 1 and len(parts_b) > 1:
         if len(parts_a) != len(parts_b) or len(parts_a) > MAX_PARTS:
             return False
-        if kind_a in ("", "{}") and kind_b in ("", "{}"):
+        if kind_a in _UNORDERED and kind_b in _UNORDERED:
             return _same_in_any_order(parts_a, parts_b, deadline, depth + 1)
         return (kind_a == kind_b or {kind_a, kind_b} == {"", "()"}) and all(
             _same(part, other, deadline, depth + 1)
             for part, other in zip(parts_a, parts_b, strict=True)
         )
     if (x is not None and len(parts_b) > 1) or (y is not None and len(parts_a) > 1):
+        return False
+    if max(_nesting(a), _nesting(b)) > MAX_NESTING:
         return False
     return symbolically_equal(_latex(a, x), _latex(b, y), deadline)
 
@@ -95,10 +102,18 @@ def _parts(text: str, number: Fraction | None) -> tuple[str, list[str]]:
     """Split a list, set, tuple or interval into its brackets and its members."""
     if number is not None:
         return "", [text]
-    parts = _split(text)
-    if parts and len(parts) == 1 and (inner := _BRACKETED.fullmatch(text)):
-        return inner[1][-1] + inner[3][-1], _split(inner[2]) or [text]
-    return "", parts or [text]
+    kind, parts = "", _split(text) or [text]
+    if len(parts) == 1 and (inner := _BRACKETED.fullmatch(text)):
+        kind, parts = inner[1][-1] + inner[3][-1], _split(inner[2]) or [text]
+    if kind in _UNORDERED:
+        parts = [value for part in parts for value in _both_signs(part)]
+    return kind, parts
+
+
+def _both_signs(text: str) -> list[str]:
+    if text.count("\\pm") != 1:
+        return [text]
+    return [text.replace("\\pm", sign).removeprefix("+").strip() for sign in "+-"]
 
 
 def _split(text: str) -> list[str] | None:
@@ -114,6 +129,10 @@ def _split(text: str) -> list[str] | None:
             parts.append(text[start : mark.start()])
             start = mark.end()
     return [tidy(part) for part in (*parts, text[start:])]
+
+
+def _nesting(text: str) -> int:
+    return max(accumulate((char in "([{") - (char in ")]}") for char in text))
 
 
 def _latex(text: str, number: Fraction | None) -> str:

@@ -8,7 +8,7 @@ from idpr.answers.phrases import bare_value, plain_value
 from idpr.answers.reading import read_answer, without_thought
 from idpr.answers.statements import BOX, statements
 
-_ABSENT = re.compile(r"nan|null|n/?a|tbd|todo|unknown|#[a-z/0]+[!?]?", re.IGNORECASE)
+_ABSENT = re.compile(r"nan|null|n/?a|tbd|todo|unknown|[\d.,]+-|#[a-z/0]+[!?]?", re.IGNORECASE)
 _SENTENCE = re.compile(r"(?<![\\{a-zA-Z])[a-zA-Z]{2,} [a-zA-Z]{2,}\b")
 _LATEX_TEXT = re.compile(r"\\(?:text|mbox)\w{0,6}\{[^{}]{0,80}\}")
 
@@ -28,7 +28,7 @@ def read_gold(text: str) -> str | None:
     if "\n" in text and not text.startswith(("\\", "$")):
         return None  # the last number of an unmarked solution is a guess
     if value := bare_value(text):
-        return value
+        return text if text[0].isalpha() and "=" in text else value  # "x=5" may be a line
     if is_words(words := tidy(text)):
         return text if words.count(" ") < 4 else None
     if not _SENTENCE.search(_LATEX_TEXT.sub("", text)):

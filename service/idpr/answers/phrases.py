@@ -17,6 +17,7 @@ _PROSE = re.compile(
 _MATHS = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|(?<!\\)\$\$?([^$]+?)(?<!\\)\$(?!\d)")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _ASIDE = re.compile(r" \([^()]*\)")
+_SEVERAL = re.compile(r"[,;]\D|\b(?:and|or)\b")
 _ALGEBRA = re.compile(r"[a-zA-Z]")
 _NUMERAL = re.compile(
     r"(?<![a-zA-Z\d.^_])(?:(?<![)\w])-)?(?:\\?\$ ?)?"
@@ -74,7 +75,7 @@ def bare_value(line: str) -> str | None:
 
 def sentence_value(line: str) -> str | None:
     """Read the quantity that a sentence asserts, passing over those that it only mentions."""
-    line = line[-MAX_ANSWER_CHARS:].translate(SIGNS)
+    line = ending(line).translate(SIGNS)
     for bold in reversed(_BOLD.findall(line)):
         if value := bare_value(bold):
             return value
@@ -92,7 +93,8 @@ def sentence_value(line: str) -> str | None:
     asserted = (
         text for at, text in mentions[:8] if not _CIRCUMSTANCE.search(line, max(start, at - 80), at)
     )
-    return _worked_out(next(asserted, mentions[0][1]))
+    spelled = _SPELLED.findall(line, start)
+    return _worked_out(next(asserted, spelled[-1] if spelled else mentions[0][1]))
 
 
 def worded_value(line: str) -> str | None:
@@ -103,6 +105,11 @@ def worded_value(line: str) -> str | None:
     if len(spelled := _SPELLED.findall(line)) == 1:
         return plain_value(spelled[0])
     return line if is_words(tidy(line)) and line.count(" ") < 3 else None
+
+
+def ending(text: str, chars: int = MAX_ANSWER_CHARS) -> str:
+    """Keep the last whole words of a long text, since half a number is another number."""
+    return text if len(text) <= chars else "".join(text[-chars:].split(maxsplit=1)[1:])
 
 
 def _undecorated(line: str) -> str:
@@ -124,7 +131,7 @@ def _worked_out(maths: str) -> str | None:
     left, equals, right = maths.replace("≈", "=").replace("\\approx", "=").rpartition("=")
     if equals and not left.endswith(("<", ">", "!")):
         first = tidy(left.partition("=")[0])
-        named = len(first) == 1 and "," not in left and " or " not in left and "and" not in left
+        named = len(first) == 1 and not _SEVERAL.search(left)
         if not _ALGEBRA.search(_COMMAND.sub("", first).replace(" x ", "")):
             return plain_value(right)
         if named and number_of(tidy(right)) is not None:

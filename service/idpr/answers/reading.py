@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from idpr.answers.keys import answer_key
-from idpr.answers.notation import MAX_ANSWER_CHARS
-from idpr.answers.phrases import SENTENCE_END, bare_value, sentence_value
+from idpr.answers.phrases import SENTENCE_END, bare_value, ending, sentence_value
 from idpr.answers.statements import BOX, Form, Statement, statements
-
-__all__ = ["Form", "Reading", "read_answer", "repetition", "without_thought"]
 
 REPEATING = 0.5  # the repetition from which a reply is penalised
 TAIL_CHARS = 4000  # a loop shows at the end of a text, however long the text is
@@ -22,9 +19,11 @@ _SECOND_THOUGHT = re.compile(
     r"\b(?:wait|actually|however|mistake|wrong|incorrect|correction|re-?check|step \d)", re.I
 )
 _NEW_PROBLEM = re.compile(
-    r"^[#*\[ ]{0,6}(?:question|problem|human|user|exercise|q)(?: \d{1,4})?[*\] ]{0,3}(?::|$)"
-    r"|^(?:given|find|what|how many|how much|if|let \$|suppose|solve|compute|evaluate|simplify)\b",
-    re.IGNORECASE | re.MULTILINE,
+    r"\n[-#*\[ \d.]{0,12}(?:"
+    r"(?P<titled>(?:question|problem|exercise|human|user|q)(?: \d{1,4})?[*\] ]{0,3}[:\n])"
+    r"|(?:find|determine|what|how many|how much|solve|compute|evaluate|simplify)\b"
+    r"|(?:given|if|let|suppose)\b[^\n]{0,400}?(?:\?|\bfind\b|\n1\. Find\b))",
+    re.IGNORECASE,
 )
 
 
@@ -79,7 +78,9 @@ def _before_next_problem(text: str, found: list[Statement]) -> list[Statement]:
     for count, (before, after) in enumerate(pairwise(found), 1):
         between = text[before.end : after.start]
         problem = _NEW_PROBLEM.search(between)
-        if before.form == "line" or not problem or "\n" not in between[: problem.start()]:
+        if not problem or before.form == "line":
+            continue
+        if not problem["titled"] and before.form != after.form:  # a step on the way to the answer
             continue
         if not _SECOND_THOUGHT.search(between, 0, problem.start()):
             return found[:count]
@@ -94,11 +95,9 @@ def _distinct(found: list[Statement]) -> int:
 
 
 def _last_line_value(text: str) -> str | None:
-    lines = [line for line in text[-TAIL_CHARS:].splitlines() if line.strip()]
+    lines = [line for line in ending(text, TAIL_CHARS).splitlines() if line.strip()]
     for line in reversed(lines[-TAIL_LINES:]):
-        if len(line) > MAX_ANSWER_CHARS:  # what the cut leaves of its first word is no number
-            line = line[-MAX_ANSWER_CHARS:].partition(" ")[2]
-        for sentence in reversed(SENTENCE_END.split(line)):
+        for sentence in reversed(SENTENCE_END.split(ending(line))):
             stated = any(map(str.isdigit, sentence)) and not sentence.rstrip().endswith(("?", ":"))
             if stated and (value := bare_value(sentence) or sentence_value(sentence)):
                 return value

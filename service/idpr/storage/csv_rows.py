@@ -32,7 +32,7 @@ def csv_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[Row]:
         if len(cells) < width or any(map(str.strip, cells[width:])):
             raise BadInput(
                 f"{place}: the row has {len(cells)} cells and the header names {width}. Give every "
-                f"column a name, and put quotes around a cell that holds {separator!r} or a line break."
+                f"column a name, and quote each cell that holds {separator!r} or a line break."
             )
         named = {
             key: cell
@@ -52,12 +52,13 @@ def _lines(file: TextIO, name: str) -> Iterator[str]:
 def _find_header(top: list[str], known: Collection[str], usual: str) -> tuple[int, str]:
     """Choose the first line, and the separator, that give the most known column names."""
 
-    def merit(choice: tuple[int, str]) -> tuple[int, int, int]:
+    def merit(choice: tuple[int, str]) -> tuple[int, ...]:
         at, separator = choice
         cells = next(
             csv.reader([top[at][:HEADER_CHARS]], delimiter=separator, skipinitialspace=True)
         )
-        return len({key for key in map(column_key, cells) if key in known}), -at, len(cells)
+        found = len({key for key in map(column_key, cells) if key in known})
+        return found, found and len(cells) > 1, -at, len(cells)  # a title is a single cell
 
     choices = [(at, separator) for at in range(len(top)) for separator in usual + SEPARATORS]
     return max(choices, key=merit, default=(0, usual))

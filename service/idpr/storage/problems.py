@@ -16,14 +16,14 @@ NO_GOLD = "none"  # as the gold column: read the questions alone
 CHATS = ("messages", "conversations", "conversation")
 QUESTIONS = (
     *("question", "problem", "question_text", "problem_text", "problem_statement", "s_question"),
-    *("prompt", "query", "instruction", "input", "questions", "q", *CHATS, "text"),
+    *("prompt", "query", "instruction", "input", "questions", *CHATS, "text"),
 )
 STORIES = ("body", "context", "passage")  # what a question is asked about
 GOLDS = (
     *("gold", "gold_answer", "final_answer", "correct_answer", "expected_answer", "ground_truth"),
     *("reference_answer", "answer", "target", "reward_model_ground_truth", "answers", "ans"),
     *("expected", "expected_output", "reference", "solution", "l_solutions", "result", "label"),
-    *("output", "response", "completion", "a"),
+    *("output", "response", "completion"),
 )
 SOURCES = ("source", "data_source", "dataset")
 
@@ -34,7 +34,7 @@ _DESCRIPTIVE = re.compile(
     r"|tokens|title|name|meta|metadata|domain|version)|#|unnamed_0|index_level_0|meta(?:data)?_.*"
 )
 _GOLDEN = re.compile("answer|gold|solution|truth|correct|expected|target|result")
-_COMMA_DECIMAL = re.compile(r"(-?(?:\d+|\d{1,3}(?:\.\d{3})+)),(\d+)( ?%)?")
+_COMMA_DECIMAL = re.compile(r"(-?(?:\d+|\d{1,3}(?:[. \u202f]\d{3})+)),(\d+)( ?%)?")
 _TWO_READINGS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
@@ -67,7 +67,7 @@ def read_problem_file(
 
 def _known(columns: ProblemColumns) -> set[str]:
     named = (column_key(name) for name in astuple(columns) if name)
-    return {*QUESTIONS, *STORIES, *GOLDS, *SOURCES, *named}
+    return {*QUESTIONS, *STORIES, *GOLDS, *named}
 
 
 def _problems(rows: Iterable[Row], columns: ProblemColumns, group: str) -> Iterator[Problem]:
@@ -81,10 +81,10 @@ def _problems(rows: Iterable[Row], columns: ProblemColumns, group: str) -> Itera
         question, gold = _question(row, asked)
         if columns.gold == NO_GOLD:
             gold = None
-        elif (
-            answered := row.column(columns.gold, tuple(g for g in GOLDS if g != asked))
-        ) is not None:
+        elif (answered := row.column(columns.gold, GOLDS)) is not None:
             gold = _gold(row, answered) or gold
+            if gold is None and columns.gold is None:
+                gold = row.text(row.column(None, ("solution",)))
             if len(beside_gold) < 1000:
                 beside_gold.update(row.cells)
         elif columns.gold and not beside_gold:
@@ -152,7 +152,7 @@ def _gold(row: Row, column: str) -> str | None:
                 f"Write {gold[:-4]}{gold[-3:]} or {gold[:-4]}.{gold[-3:]}0."
             )
         if number := _COMMA_DECIMAL.fullmatch(gold):
-            return f"{number[1].replace('.', '')}.{number[2]}{number[3] or ''}"
+            return f"{re.sub('[^-0-9]', '', number[1])}.{number[2]}{number[3] or ''}"
     return gold
 
 

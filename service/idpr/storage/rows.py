@@ -30,7 +30,9 @@ class Row:
         return None
 
     def missing(self, role: str, named: str | None) -> BadInput:
-        names = ", ".join(repr(key[:30]) for key in list(self.cells)[:12]) or "none"
+        # In a file without a header, a long "name" is the first question, which is private.
+        shown = (repr(key) if len(key) <= 20 else "…" for key in list(self.cells)[:12])
+        names = ", ".join(shown) or "none"
         wanted = f"no {role} column" if named is None else f"no column {named[:60]!r}"
         return self.fault(
             f"there is {wanted} (its columns: {names}). "
@@ -50,12 +52,14 @@ class Row:
             return None
         if not isinstance(value, str):
             raise self.fault(f"{column!r} must be text or a number, not a {type(value).__name__}.")
+        if "\0" in value:
+            raise self.fault(f"{column!r} holds a NUL character. Remove it.")
         if _NOT_TEXT.search(value):
             raise self.fault(f"{column!r} is not UTF-8 text. Save the file as UTF-8.")
-        return value.replace("\r\n", "\n").strip() or None
+        return value.replace("\r\n", "\n").replace("\xa0", " ").strip() or None
 
 
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
 
 
 @lru_cache(maxsize=256)

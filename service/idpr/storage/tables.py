@@ -53,7 +53,7 @@ def file_rows(path: Path, name: str, known: Collection[str]) -> Iterator[Row]:
     try:
         with path.open("rb") as file:
             for row in _rows(file, name, known):
-                if any(cell not in (None, "") for cell in row.cells.values()):
+                if any(cell is not None for cell in row.cells.values()):
                     empty = False
                     yield row
     except (OSError, EOFError, zlib.error) as error:

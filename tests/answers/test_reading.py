@@ -1,0 +1,217 @@
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from idpr.answers import answer_key, as_number, read_answer, read_gold, repetition
+
+CUE = "\n</think>\n\n**Final Answer**\n\n\\boxed{"
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "form"),
+    [
+        ("Final: 43", "43", "final"),
+        ("FINAL:43.", "43", "final"),
+        ("Final: 70 - 27 = 43", "43", "final"),
+        ("Final: 6 x 7 = 42 eggs", "42", "final"),
+        ("Final: 70 shells - 27 shells = 43 shells", "43", "final"),
+        ("Final: x = 12", "12", "final"),
+        ("Final: $2,400.50", "2400.5", "final"),
+        ("Final: -$5", "-5", "final"),
+        ("Final: −12", "-12", "final"),
+        ("Final: 2 1/2 cups", "2 1/2", "final"),
+        ("Final: 30%", "30%", "final"),
+        ("Final: 1.5 million people", "1500000", "final"),
+        ("Final: 24 (6 * 4)", "24", "final"),
+        ("Final: 24. She began with 30.", "24", "final"),
+        ("Final: Joan has 43 shells.", "43", "final"),
+        ("Final: Joan has 43 shells after giving away 27.", "43", "final"),
+        ("Final: She earns $90 in 3 days.", "90", "final"),
+        ("Final: It takes 5 hours to paint 3 walls.", "5", "final"),
+        ("Final: The cost of 3 books is $12.", "12", "final"),
+        ("Final: He has $3 and she has $4, so they have $7.", "7", "final"),
+        ("Final: Each of the 4 girls gets five.", "5", "final"),
+        ("Final: Tom has twenty-one pens.", "21", "final"),
+        ("Final: 4:30 pm", "4:30 pm", "final"),
+        ("Final: yes", "yes", "final"),
+        ("Final: 2x + y = 0", "2x + y = 0", "final"),
+        ("Final: $\\frac{\\pi}{2}$", "\\frac{\\pi}{2}", "final"),
+        ("2*8 = 16. **Final Answer:** **61**", "61", "final"),
+        ("Final Answer:\n\\[\n2\\sqrt{3}\n\\]", "2\\sqrt{3}", "final"),
+        ("Final: 5\n\nQuestion: And 3 + 4?\nFinal: 7", "5", "final"),
+        ("Final: 5\nWait, that is wrong.\nFinal: 6", "6", "final"),
+        ("So \\boxed{3} a day.\nHow many in a week?\nFinal: 21", "21", "final"),
+        ("Final answer: with radius 3 the area is\n\\[\\boxed{9\\pi}\\]", "9\\pi", "boxed"),
+        ("\\boxed{\\frac{1}{\\sqrt{2}}}", "\\frac{1}{\\sqrt{2}}", "boxed"),
+        ("\\boxed{\\{1, 2\\}}", "\\{1, 2\\}", "boxed"),
+        ("\\boxed{\\boxed{8}}", "8", "boxed"),
+        ("Use \\boxed{}. It is \\boxed{10{,}000}.", "10000", "boxed"),
+        ("The roots are \\(\\boxed{1}\\) and \\(\\boxed{-2}\\).", "1, -2", "boxed"),
+        ("\\boxed{30}\n\nFind the area of a square.\nIt is \\boxed{4}", "30", "boxed"),
+        ("<think>\\boxed{1}?</think>It is \\boxed{2}.", "2", "boxed"),
+        ("Final: 1, perhaps.</think>\\boxed{2}", "2", "boxed"),
+        ("#### 72\nThe answer is: 72", "72", "hash"),
+        ("An example ends #### 2\nHere 4 + 5 = 9\n#### 9", "9", "hash"),
+        ("#### 1. Add them\nShe has 9 pens.", "9", "line"),
+        ("The answer is 12.\nThat took 2 steps.", "12", "line"),
+        ("He owes $3,100.00.\nI hope this helps!", "3100", "line"),
+        ("It is 81, in all, so we stop.", "81", "line"),
+        ("The side is $2\\sqrt{5}$ long.", "2\\sqrt{5}", "line"),
+        ("The semi-final: 3 goals, then 2 more, so 5.", "5", "line"),
+    ],
+)
+def test_the_stated_answer_is_read(text, value, form):
+    reading = read_answer(text)
+    assert (reading.value, reading.form) == (value, form)
+
+
+@pytest.mark.parametrize(
+    ("text", "finish_reason"),
+    [
+        ("", "stop"),
+        ("There is no way to know.", "stop"),
+        ("Final:", "stop"),
+        ("Final: <answer>", "stop"),
+        ("Final: I don't know", "stop"),
+        ("Final: " + "9" * 5000, "stop"),
+        ("<think>it must be \\boxed{6}", "stop"),
+        ("<think>it is 6</think>", "stop"),
+        ("So 3 + 3 gives \\boxed{6", "stop"),
+        ("Final: 12", "length"),
+        ("Final: 12.", "length"),
+        ("#### 12", "abort"),
+        ("so the answer is 6. Wait,", "stopped"),
+        (CUE + "\\frac{1}{2}", "length"),
+    ],
+)
+def test_an_unfinished_or_missing_answer_is_not_guessed(text, finish_reason):
+    reading = read_answer(text, finish_reason)
+    assert (reading.value, reading.form, reading.penalty) == (None, "none", 1)
+
+
+@pytest.mark.parametrize("text", [CUE + "12}\n\nTo", "\n\nFinal: 12\nSo", "Final: 12. Because 3"])
+def test_an_answer_that_visibly_ends_counts_in_a_cut_off_reply(text):
+    reading = read_answer(text, "length")
+    assert (reading.value, reading.truncated, reading.penalty) == ("12", True, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "candidates"),
+    [
+        ("\\boxed{0.5}. Again: \\boxed{\\frac12}\nFinal: 1/2", 1),
+        ("<think>\\boxed{3}</think>\\boxed{4}", 1),
+        ("\\boxed{3}. No: \\boxed{4}", 2),
+        ("#### 72\nThe answer is: 70", 2),
+        ("Final: 18 or 20", 2),
+    ],
+)
+def test_only_different_answers_conflict(text, candidates):
+    reading = read_answer(text)
+    assert (reading.candidates, reading.conflicting) == (candidates, candidates > 1)
+    assert reading.penalty == (candidates > 1)
+
+
+def test_a_loop_is_penalised():
+    assert repetition("She buys 3 pens and then sells 2 of them.") == 0
+    assert repetition("0" * 500) > 0.9
+    assert read_answer("Final: 4\n" + "and so on " * 30).penalty == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "gold"),
+    [
+        ("51", "51"),
+        ("1,080", "1080"),
+        ("\\frac{3}{4}", "\\frac{3}{4}"),
+        ("x=5", "x=5"),
+        ("Evelyn", "Evelyn"),
+        ("\\text{north east}", "\\text{north east}"),
+        ("2+1=<<2+1=3>>3 bolts\n#### 3", "3"),
+        ("Is he right?\n#### yes", "yes"),
+        ("We get $\\boxed{(1, 2)}$, using 5 steps.", "(1, 2)"),
+        ("She has 7 pens.", "7"),
+        ("", None),
+        ("N/A", None),
+        ("#DIV/0!", None),
+        ("It follows by induction on the number of sides.", None),
+        ("Take 3 from 9.\nThen use lemma 2.", None),
+        ("2+1=3\n####", None),
+        ("So \\boxed{3", None),
+        ("#### " * 2000, None),
+    ],
+)
+def test_gold_is_read_or_ungradable(cell, gold):
+    assert read_gold(cell) == gold
+
+
+PIECES = [
+    *("Final:", "Final Answer\n", "\\boxed{", "{", "}", "####", "<think>", "</think>", "\n", " "),
+    *("$", "\\(", "\\)", "**", "=", "1", "0", ",000", ".", "/", "-", "e9", "%", "\\frac", "^", "("),
+    *(
+        ")",
+        "\\text{",
+        "answer is ",
+        "after ",
+        "five",
+        " million",
+        "²",
+        "٣",
+        "\\",
+        "\ud800",
+        "İ",
+        "ſix",
+    ),
+]
+
+
+@seeded
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
+def test_any_text_gives_a_consistent_reading(text):
+    reading = read_answer(text)
+    assert (reading.value is None) == (reading.form == "none") == (reading.candidates == 0)
+    assert 0 <= reading.repetition <= 1
+    assert read_gold(text) != ""
+    if (number := as_number(text)) is not None:
+        assert answer_key(text) == str(number)
+
+
+@seeded
+@given(
+    st.decimals(-(10**9), 10**9, places=2),
+    st.sampled_from(["Final: {:,}", "\\boxed{{{}}}", "#### {}", "She has {:,} in all."]),
+    st.lists(st.sampled_from(PIECES), max_size=10).map("".join),
+)
+def test_a_number_is_read_back_whatever_the_thought(number, form, thought):
+    assert as_number(read_answer(f"{thought}</think>{form.format(number)}").value) == number
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "\\boxed{",
+        "\\boxed{1}, ",
+        "{",
+        "Final: ",
+        "#### ",
+        " ",
+        "\n",
+        "1",
+        "1,",
+        "\\(",
+        "$",
+        "a ",
+        "*",
+    ],
+)
+@pytest.mark.parametrize("start", ["", "Final: ", "\\boxed{"])
+def test_reading_time_grows_linearly(start, piece):
+    def cost(chars):
+        text = start + piece * (chars // len(piece)) + "}"
+        began = time.process_time()
+        read_answer(text), read_gold(text), answer_key(text)
+        return time.process_time() - began
+
+    assert cost(80_000) < 16 * 4 * max(cost(5_000), 0.002)  # quadratic would be 256 times
