@@ -83,7 +83,8 @@ def _same_number(a: str, x: Fraction, b: str, y: Fraction) -> bool:
         pairs.append((x / 100, y) if a.endswith("%") else (x, y / 100))
     if _ROUNDED.search(a) or _ROUNDED.search(b):  # a float stands for its fraction
         return any(
-            p == q or abs(p - q) * 10**6 < min(1, 100 * abs(p), 100 * abs(q)) for p, q in pairs
+            p == q or abs(p - q) * 10**6 < 100 * min(Fraction(1, 100), abs(p), abs(q))
+            for p, q in pairs
         )
     return any(p == q for p, q in pairs)
 

@@ -58,6 +58,7 @@ _UNITS = re.compile(
     rf"|(?<=illion)(?: {_UNIT}){{1,4}}$",
     re.IGNORECASE,
 )
+_ARITHMETIC = re.compile(r"[-+*/=()0-9 .,]*[0-9]")
 _DEGREES = re.compile(r"° ?[CF]\b")
 
 
@@ -66,6 +67,8 @@ def tidy(answer: str) -> str:
     text = " ".join(answer.split())
     if len(text) > MAX_ANSWER_CHARS or text.isdigit():
         return text.translate(SIGNS)
+    if _ARITHMETIC.fullmatch(text) and "**" not in text:  # most drafts, with nothing to rewrite
+        return text
     text = _DEGREES.sub("", text).replace("\\$", "").translate(SIGNS).translate(_SYMBOLS).strip()
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from idpr.answers.notation import MAX_ANSWER_CHARS
@@ -48,7 +48,8 @@ def statements(text: str, complete: bool) -> list[Statement]:
 
 
 def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
-    for marker, following in pairwise([*_MARKER.finditer(text), None]):
+    markers = list(_MARKER.finditer(text))
+    for marker, following in zip_longest(markers, markers[1:]):
         stated = _STATED.match(text, marker.end(), following.start() if following else len(text))
         if stated is None or not (line := stated[1].strip()) or "\\boxed" in line:
             continue
