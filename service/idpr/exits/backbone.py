@@ -56,7 +56,9 @@ class Backbone:
                 use_safetensors=True,
                 attn_implementation="separate" if self.packs else None,
             )
-            self.tokenizer = Tokenizer(folder, getattr(config, "max_position_embeddings", None))
+            positions = getattr(config, "max_position_embeddings", None)
+            # RoBERTa and its kin count positions from 2.
+            self.tokenizer = Tokenizer(folder, positions and positions - (0 if self.packs else 2))
         except IdprError:
             raise
         except Exception as error:  # transformers has no exception tree of its own

@@ -33,7 +33,7 @@ class Matcher:
     def __call__(self, features: Tensor, index: Tensor) -> Tensor:
         texts = affine(features, self.text).index_select(0, index[:, 0])
         clauses = affine(features, self.clause).index_select(0, index[:, 1:].flatten().clamp(min=0))
-        scores = affine(texts[:, None] * clauses.unflatten(0, (len(index), -1)), self.output)
+        scores = affine(texts[:, None] * clauses.view(len(index), -1, texts.shape[1]), self.output)
         return scores.masked_fill(index[:, 1:, None] == ABSENT, -torch.inf).logsumexp(1)
 
 
@@ -63,13 +63,15 @@ class Head:
 class Familiarity:
     """How well a text fits the labels: high odds, and little that training texts do not span.
 
-    Odds alone miss unrelated text, which a linear head may place with confidence.
+    A linear head may place unrelated text with any confidence, so odds count only up to a
+    ceiling.
     """
 
     mean: Tensor
     scale: Tensor
     basis: Tensor  # the training texts' principal directions at the first checkpoint
     weights: Tensor  # of the odds and the strangeness
+    ceiling: Tensor
 
     def strangeness(self, features: Tensor, index: Index) -> Values:
         standard = (features[index[:, 0]] - self.mean) / self.scale
@@ -77,7 +79,9 @@ class Familiarity:
         return outside.log1p().numpy()
 
     def __call__(self, odds: Values, strangeness: Values) -> Values:
-        return float(self.weights[0]) * odds - float(self.weights[1]) * strangeness
+        for_odds, against = self.weights.tolist()
+        scores: Values = for_odds * np.minimum(odds, float(self.ceiling)) - against * strangeness
+        return scores
 
 
 def precise(features: Features) -> Tensor:

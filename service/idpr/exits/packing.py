@@ -18,7 +18,7 @@ class Packing:
 
     def grids(self, values: Tensor) -> Iterator[Tensor]:
         """Cut [token, ...] into views of [sequence, position, ...], one for each length."""
-        parts = values.split([count * length for count, length in self._runs])
+        parts = torch.split(values, [count * length for count, length in self._runs])
         return (part.unflatten(0, run) for part, run in zip(parts, self._runs, strict=True))
 
     def keep(self, sequences: Sequence[bool]) -> Tensor:

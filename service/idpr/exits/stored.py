@@ -3,7 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import msgspec
@@ -148,7 +148,7 @@ def _assemble(manifest: Manifest, tensors: dict[str, Tensor]) -> Fitted:
         or manifest.gate.last not in manifest.checkpoints
     ):
         raise ValueError("its labels, checkpoints or gate do not match its heads")
-    parts = (tensors[f"familiarity.{name}"] for name in ("mean", "scale", "basis", "weights"))
+    parts = (tensors[f"familiarity.{field.name}"] for field in fields(Familiarity))
     return Fitted(manifest, heads, Familiarity(*parts), tensors["witness"])
 
 

@@ -16,7 +16,7 @@ from idpr.exits.splits import Split
 PENALTIES = (1.0, 0.1, 0.01, 0.001)
 REFERENCE_SLACK = 0.005  # how far full depth may lag the best fixed depth
 FAMILIAR_DIRECTIONS = 160
-STRANGENESS_WEIGHT = 0.5  # against the label's odds, both in standard deviations
+STRANGENESS_WEIGHT = 0.4  # against the label's odds, both in standard deviations
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,8 @@ def fit_familiarity(corpus: Corpus, split: Split, tuning_odds: Values) -> Famili
     standard = ((texts - mean) / scale).float()
     directions = min(FAMILIAR_DIRECTIONS, min(standard.shape) // 4)
     basis = torch.linalg.eigh((standard.T @ standard).double())[1].flip(1)[:, :directions]
-    unweighted = Familiarity(mean, scale, basis.contiguous(), Tensor())
+    ceiling = torch.tensor(np.median(tuning_odds))
+    unweighted = Familiarity(mean, scale, basis.contiguous(), Tensor(), ceiling)
     spreads = np.array([tuning_odds.std(), corpus.strangeness(unweighted, split.tuning).std()])
     weights = np.array([1, STRANGENESS_WEIGHT]) / np.maximum(spreads, 1e-3)
     return replace(unweighted, weights=torch.from_numpy(weights))
