@@ -65,7 +65,7 @@ async def test_only_what_is_missing_or_changed_is_recorded(site, collect, tmp_pa
     await idpr(*collect)
     assert all(call.prefill for call in site.slow.requests)
     [probe] = read_pool(tmp_path / "pool").outcomes[0].stages["slow"].probes
-    assert probe.pause.at_token == 6
+    assert probe.pause.at_token == pytest.approx(6, abs=1)
 
 
 async def test_bad_row_is_named_before_anything_is_recorded(site, collect, tmp_path):

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.anyio
         (["serve", "--profile", "none"], {}, "No profile none"),
         (["serve"], {"IDPR_FAST_URL": "worker:8001"}, "--fast-url must start with http"),
         (["serve", "--host", "0.0.0.0"], {}, "needs a key"),
-        (["serve", "--audit", "nan"], {}, "--audit must be a finite number"),
+        (["serve", "--record-max-mb", "inf"], {}, "--record-max-mb must be a finite number"),
         (["serve", "--port", "many"], {}, "--port"),
         (["serve"], {"IDPR_API_KEY_FILE": "no-such-file"}, "key file no-such-file"),
         (["ask", " "], {}, "empty"),

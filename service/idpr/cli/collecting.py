@@ -47,9 +47,10 @@ def collect(
         workspace.load(read)
         with progress_bar() as show:
             if url:
-                run(fill_through(workspace, url, reveal(keys.admin_key), samples, show))
+                work = fill_through(workspace, url, reveal(keys.admin_key), samples, show)
             else:
-                run(fill_here(workspace, Lineup.connect(stages, keys.workers), samples, show))
+                work = fill_here(workspace, Lineup.connect(stages, keys.workers), samples, show)
+            run(work, holds_data=True)
         job = workspace.job
     notes = [f"{out} holds {job.done - job.skipped:,} recorded problems."]
     if job.skipped:

@@ -1,5 +1,6 @@
 """Run a command's coroutine."""
 
+import signal
 import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -7,7 +8,10 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
+def run(work: Coroutine[Any, Any, T], *, holds_data: bool = False) -> T:
+    """Ctrl-C ends the process at once, even while a model loads, unless it `holds_data` to save."""
+    if not holds_data:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform == "win32":
         import asyncio
 

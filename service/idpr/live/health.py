@@ -29,9 +29,10 @@ class Health:
 
     async def start(self) -> None:
         """A remote worker may come up later; a model that cannot be loaded here is an error."""
-        for name in self._lineup.workers:
-            if self._lineup.profile.workers[name].url is None:
-                await self._lineup.describe(name)
+        for stage in self._lineup.stages:
+            if self._lineup.profile.workers[stage.spec.worker].url is None:
+                await self._lineup.describe(stage.spec.worker)
+                await stage.warm_up()
         await asyncio.gather(*map(self._check, self._lineup.workers))
 
     async def watch(self, name: WorkerName, described: Callable[[], None]) -> None:

@@ -14,8 +14,11 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from idpr.errors import BudgetSpent, IdprError, Overloaded, WorkerError
 from idpr.live.usage import Prices
+from idpr.policy.steps import Reason
 from idpr.workers.admission import Admission
+from idpr.workers.remote.faults import Kind
 from idpr.workers.tickets import Purpose, Spend
 
 SECONDS = (0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1200, 2400)
@@ -87,11 +90,16 @@ class Metrics:
         self.blocks = histogram("classifier_blocks", "Blocks run for a text.", BLOCKS)()
 
         # A series that starts at zero lets rate() see its first increase.
-        self.requests("fast", "below_threshold")
-        self.requests("slow", "above_threshold")
+        for reason in get_args(Reason):
+            self.requests("fast" if reason in ("below_threshold", "budget") else "slow", reason)
+        for error in (IdprError, WorkerError, Overloaded, BudgetSpent):
+            self.failures(error.code)
+        for result in ("agreed", "disagreed", "failed"):
+            self.audits(result)
         for stage in stages:
             self._stage_latency(stage)
-            self._worker_errors(stage, "unreachable")
+            for kind in (*get_args(Kind), "timeout"):
+                self._worker_errors(stage, kind)
             for purpose in get_args(Purpose):
                 self.charge([Spend(stage, purpose)])
         for result in ("stored", "failed"):

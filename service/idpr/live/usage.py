@@ -37,7 +37,8 @@ class Prices:
 
     def usage(self, bill: Iterable[Spend]) -> Mapping[str, Usage]:
         """Usage by stage and in total, without abandoned work, which only the metrics count."""
-        total, stages = Usage(), {}
+        total = Usage()
+        stages: dict[str, Usage] = {}
         for spend in bill:
             if spend.purpose == "abandoned":
                 continue

@@ -60,6 +60,11 @@ class Stage:
             priority=Priority.BACKGROUND if ticket.background else priority,
         )
 
+    async def warm_up(self) -> None:
+        """Have the worker read the prompt's opening, which the first caller would else wait for."""
+        request = self.request("", Ticket("warm-up"), Priority.LIVE)
+        await self.worker.complete(replace(request, decoding=Decoding(max_tokens=1)))
+
     async def draft(self, question: str, ticket: Ticket, sampled: bool = False) -> Reply:
         """Answer in one piece; a sampled draft ignores the stage's temperature."""
         request = self.request(question, ticket, Priority.DRAFT)

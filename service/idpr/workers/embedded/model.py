@@ -1,5 +1,6 @@
 """A transformers model, loaded in the precision that is fast on this hardware."""
 
+import logging
 from functools import cache
 from itertools import takewhile
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging as transformers_logging
 
 from idpr.errors import WorkerError
 from idpr.profiles import Engine, Precision
@@ -14,6 +16,8 @@ from idpr.workers.embedded import int8
 from idpr.workers.embedded.attention import Span, packed_attention
 from idpr.workers.embedded.hub import best_device, fetch
 from idpr.workers.protocol import Message, Request
+
+log = logging.getLogger(__name__)
 
 Tokens = tuple[int, ...]
 
@@ -30,6 +34,8 @@ class Model:
         if self.quantised and (self.device.type != "cpu" or not int8.available()):
             raise WorkerError('int8 needs an x86 CPU with AVX2: set precision = "auto".')
         folder = fetch(name)
+        log.info("Loading %s as %s on the %s.", name, dtype, self.device.type.upper())
+        transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         AttentionInterface.register("packed", packed_attention)
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
         self._network: Any = AutoModelForCausalLM.from_pretrained(

@@ -1,0 +1,29 @@
+"""Time each interface beside its peer; a part whose flags are absent is left out."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from scripts.benchmarks import batches, classify, gateway
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data")
+    parser.add_argument("--litellm", type=Path, help="LiteLLM's program, for the gateway's part")
+    parser.add_argument("--llama-server", type=Path, help="with --gguf, for the embedded worker's")
+    parser.add_argument("--gguf", type=Path, help="SmolLM2-1.7B-Instruct in Q8_0")
+    parser.add_argument("--classifier", type=Path, help="one fitted on BANKING77")
+    parser.add_argument("--problems", type=int, help="how many to collect, such as 100000")
+    flags = parser.parse_args()
+    print("| Measure | idpr | Beside | Ratio |\n|---|---|---|---|")
+    with TemporaryDirectory() as name:
+        if flags.litellm:
+            gateway.measure(flags.data, Path(name), flags.litellm)
+        if flags.problems:
+            batches.measure(flags.data, Path(name), flags.problems)
+        if flags.classifier:
+            classify.measure(flags.data, Path(name), flags.classifier)
+        if flags.llama_server and flags.gguf:
+            from scripts.benchmarks import embedded
+
+            embedded.measure(flags.data, Path(name), flags.llama_server, flags.gguf)
