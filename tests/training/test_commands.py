@@ -62,7 +62,7 @@ def test_own_pool_gives_the_stored_results(controller):
 
 
 def test_bill_follows_from_traffic_and_prices(controller):
-    flags = ["--requests-per-day", 86_400, "--slow-price", 2, "--fast-prompt-price", 1]
+    flags = ["--requests-per-day", 86_400, "--slow-output-price", 2, "--fast-prompt-price", 1]
     report = json.loads(run("report", controller, "--json", *flags))
     tokens = report["methods"]["policy"]["slow_tokens"]
     assert report["bill"]["policy"] == pytest.approx(

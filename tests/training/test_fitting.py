@@ -215,3 +215,21 @@ def test_stop_rule_is_certified_with_the_gate():
     operating = next(point for point in controller.curve if point.operating)
     assert controller.certified
     assert operating.slow_tokens < 0.5 * controller.slow_rate * controller.always_slow_tokens
+
+
+def test_pool_of_released_requests_only_is_refused(pool):
+    released = changed(pool, lambda _, o: replace(o, stages={"fast": o.stages["fast"]}))
+    with pytest.raises(BadInput, match="900 outcomes lack a stage"):
+        study_pool(released, QUICK)
+
+
+def test_confidence_is_kept_unless_a_learner_clearly_beats_it():
+    def from_nowhere(_, outcome):  # no check can tell a right draft from a wrong one
+        reply = outcome.stages["fast"].reply
+        right = reply.text.endswith(pool.problems[outcome.id].gold)
+        fast = Attempt(replace(reply, text="Final: 1"), correct=right)
+        return replace(outcome, stages={"fast": fast, "slow": Attempt(answer(1), correct=True)})
+
+    pool = synthetic_pool(size=150)
+    [scorer] = study_pool(changed(pool, from_nowhere), QUICK).parts.scorers
+    assert scorer.kind == "confidence"

@@ -38,7 +38,8 @@ def twin_groups(texts: Sequence[str]) -> NDArray[np.int64]:
 
     owners: dict[int | str, int] = {}
     for row, (text, keys) in enumerate(zip(texts, twin_keys(texts), strict=True)):
-        for key in (text, *keys):
+        names: list[int | str] = [text, *keys]
+        for key in names:
             parents[root(row)] = root(owners.setdefault(key, row))
     return np.unique([root(row) for row in range(len(texts))], return_inverse=True)[1]
 

@@ -107,13 +107,13 @@ def report(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a page with plots here.")] = None,
     requests_per_day: Annotated[float | None, typer.Option(rich_help_panel=BILL)] = None,
-    fast_price: Annotated[
+    fast_output_price: Annotated[
         float, typer.Option(help="Of a million generated draft tokens.", rich_help_panel=BILL)
     ] = 0.0,
     fast_prompt_price: Annotated[
         float, typer.Option(help="Of a million draft prompt tokens.", rich_help_panel=BILL)
     ] = 0.0,
-    slow_price: Annotated[
+    slow_output_price: Annotated[
         float, typer.Option(help="Of a million generated slow tokens.", rich_help_panel=BILL)
     ] = 0.0,
     slow_prompt_price: Annotated[
@@ -128,7 +128,7 @@ def report(
     from idpr.training.study import Study
     from idpr.training.terminal import print_report
 
-    prices = (fast_prompt_price, fast_price, slow_prompt_price, slow_price)
+    prices = (fast_prompt_price, fast_output_price, slow_prompt_price, slow_output_price)
     if not all(math.isfinite(each) and each >= 0 for each in (requests_per_day or 0, *prices)):
         raise BadInput("Prices and --requests-per-day must be numbers from 0 up.")
     traffic = None if requests_per_day is None else Traffic(requests_per_day, *prices)

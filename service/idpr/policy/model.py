@@ -36,7 +36,7 @@ def table(features: Sequence[str], rows: Sequence[Mapping[str, float]]) -> Float
 
 def squeeze(values: Floats) -> Floats:
     """Put counts and sizes on a logarithmic scale, keeping signs and zeros."""
-    return np.copysign(np.log1p(np.abs(values)), values)  # type: ignore[no-any-return]
+    return np.copysign(np.log1p(np.abs(values)), values)
 
 
 def standardise(values: Floats, mean: Floats, scale: Floats) -> Floats:

@@ -20,7 +20,7 @@ def worth(heads: Floats, position: Floats | float) -> Floats:
     """
     chances = 0.5 + 0.5 * np.tanh(heads / 2)
     gain = (1 - chances[..., 0]) * chances[..., 1]
-    return gain / np.sqrt(position / LEAST_AHEAD + 1)  # type: ignore[no-any-return]
+    return gain / np.sqrt(position / LEAST_AHEAD + 1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -97,6 +97,7 @@ def retest(study: Study, pool: Pool) -> Study:
         sources=sources,
         left_out={why: count for why, count in left_out.items() if count},
         test=account(study.parts, sample),
+        retested=True,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Surface:
     early: Floats  # thresholds, by index and stage
     last: Floats
     right: Floats
+    smooth_right: Floats
     slow_rate: Floats
     slow_tokens: Floats
     cost: Floats
@@ -33,12 +35,12 @@ class Surface:
     def of(cls, ledger: Ledger, weights: Sequence[float], per_call: bool = False) -> "Surface":
         drafts, slow, count = ledger.drafts, ledger.slow, len(ledger)
         *earlier, scores = drafts.scores[..., int(per_call)].T
-        early = np.array([_thresholds(each, EARLY_STEPS) for each in earlier] or [[]]).T
-        early = early if earlier else np.zeros((1, 0))
+        columns = [_thresholds(each, EARLY_STEPS) for each in earlier]
+        early = np.column_stack(columns) if columns else np.zeros((1, 0))
         last, order = _thresholds(scores, STEPS), np.argsort(scores)
         cuts, layers = np.searchsorted(scores[order], last), []
 
-        def released(values: Array) -> Floats:
+        def released(values: Array) -> Any:
             sums = np.cumsum(values[order], axis=0, dtype=float)
             return np.vstack([np.zeros_like(sums[:1]), sums])[cuts] / count
 
@@ -54,7 +56,7 @@ class Surface:
             layers.append((right.mean(axis=0) + released(change), rate, tokens, cost))
         right, rate, tokens, cost = map(np.array, zip(*layers, strict=True))
         always = float(slow.right[:, 0].mean()), float(slow.tokens[:, 0].mean(dtype=float))
-        return cls(early, last, right, rate, tokens, cost, always, per_call)
+        return cls(early, last, right, _smooth(right), rate, tokens, cost, always, per_call)
 
     def point(self, index: Index) -> Point:
         early, last, level = index
@@ -62,7 +64,7 @@ class Surface:
 
     def path(self) -> list[Index]:
         """Go through the points that are best at some price of a token, leaving no gaps."""
-        corners = [(0, 0, 0), *_hull(smooth(self.cost), smooth(self.right))]
+        corners = [(0, 0, 0), *_hull(_smooth(self.cost), self.smooth_right)]
         path: dict[Index, None] = {}
         for start, end in pairwise(corners):
             steps = int(np.ceil(np.max(np.abs(np.subtract(end, start)) / STRIDE)))
@@ -71,7 +73,7 @@ class Surface:
         return [index for index in path if self.cost[index] < self.always_slow[1] - 1e-6]
 
 
-def smooth(surface: Floats) -> Floats:
+def _smooth(surface: Floats) -> Floats:
     """Average along each axis; the edges stay as they are, and so do the levels without stops."""
     smoothed = surface.copy()
     for axis, reach in enumerate(SMOOTHING):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,11 +58,10 @@ class Sample:
 
 def learn(training: Sample, recipe: Recipe) -> tuple[Parts, Ledger]:
     """Give the parts, and the tuning ledger: each fold's rows under parts that never saw them."""
+    if encoder := recipe.encoder:  # every fold reads the same texts
+        recipe = replace(recipe, encoder=Encoder(encoder.name, cache(encoder.encode)))
     stages = range(len(training.rows[0].drafts))
-    kinds = [
-        possible_kinds(recipe.scorers, [row.drafts[stage] for row in training.rows])
-        for stage in stages
-    ]
+    kinds = [possible_kinds(recipe.scorers, training.rows, stage) for stage in stages]
     lessons = [row.lesson or row for row in training.rows]
     probed = {group for row, group in zip(lessons, training.groups, strict=True) if row.probes}
     stops = len(probed) >= STOP_GROUPS
@@ -111,7 +111,9 @@ def account(parts: Parts, sample: Sample) -> Ledger:
     familiar = np.array([parts.novelty.is_familiar(row.question) for row in rows])
     drafts = [row.drafts for row in rows]
     ledger = Ledger(
-        *sample.labels.T,
+        problem=sample.labels[:, 0],
+        group=sample.groups,
+        source=sample.labels[:, 2],
         familiar=familiar,
         cut_off=np.array([row.slow.cut_off for row in rows]),
         unreadable=np.array([row.slow.unreadable for row in rows]),

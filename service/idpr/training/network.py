@@ -39,7 +39,7 @@ def fit_network(examples: Examples, seed: int) -> Model:
             per_sample_weights=_tensor(bags.data),
         )
         heads, wanted = forward(weights, values[rows], text), targets[rows]
-        errors = _tensor(unbias / unbias.sum()) @ (heads[:, :2] - wanted[:, :2]) ** 2
+        errors: torch.Tensor = _tensor(unbias / unbias.sum()) @ (heads[:, :2] - wanted[:, :2]) ** 2
         misses = functional.binary_cross_entropy_with_logits(
             heads[:, 2], wanted[:, 2], pos_weight=torch.tensor(boost)
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
@@ -11,7 +11,7 @@ from idpr.calibration import CONFIDENCE, group_means, learn_then_test, size_to_c
 from idpr.policy.model import Floats
 from idpr.profiles import Objective
 from idpr.storage.controllers import Certificate
-from idpr.training.frontier import Index, Surface, smooth, unravel
+from idpr.training.frontier import Index, Surface, unravel
 from idpr.training.ledger import Array, Ledger, Point, join
 
 CALIBRATION_SHARE = 0.43  # of a pool
@@ -34,7 +34,8 @@ def choose(
         return _within_loss(objective.max_loss, tuning, calibration, Surface.of(tuning, weights))
     held_out = join([tuning, calibration]) if calibration else tuning
     per_call = objective.max_slow_tokens is None
-    return within_budget(objective, Surface.of(held_out, weights, per_call))
+    choice = within_budget(objective, Surface.of(held_out, weights, per_call))
+    return replace(choice, notes=choice.notes + _slow_is_worse(held_out))
 
 
 def losses(ledger: Ledger, point: Point) -> Floats:
@@ -43,7 +44,7 @@ def losses(ledger: Ledger, point: Point) -> Floats:
 
 
 def within_budget(objective: Objective, surface: Surface) -> Choice:
-    right = smooth(surface.right)
+    right = surface.smooth_right
     if (target := objective.target_slow_rate) is not None:
         budget, spent, miss = target, surface.slow_rate, np.abs(surface.slow_rate - target)
         allowed = miss <= miss.min() + 1e-9
@@ -75,8 +76,11 @@ def _within_loss(
     path, notes = surface.path(), _slow_is_worse(tuning)
     if not path:
         return Choice(Point(), None, ("No operating point is cheaper than always-slow.", *notes))
-    if notes:  # the path ends at the accuracy-first threshold
-        right = smooth(surface.right)
+    if notes:
+        notes += (
+            "Matching it would be no aim, so the search ends at the accuracy-first threshold.",
+        )
+        right = surface.smooth_right
         path = path[: 1 + max(range(len(path)), key=lambda n: (right[path[n]].round(9), n))]
     if calibration is None:
         floor = surface.always_slow[0] - limit - 1e-9
@@ -105,8 +109,7 @@ def _slow_is_worse(tuning: Ledger) -> tuple[str, ...]:
     return (
         f"The slow stage is worse on average than the fast one ({slow:.1%} against {fast:.1%}): "
         f"{tuning.cut_off.mean():.1%} of its replies are cut off and "
-        f"{tuning.unreadable.mean():.1%} unreadable. Matching it would be no aim, so the search "
-        "ends at the accuracy-first threshold.",
+        f"{tuning.unreadable.mean():.1%} unreadable.",
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from pydantic import ValidationError
 
 from idpr.errors import BadInput
 from idpr.profiles import Objective
@@ -19,7 +20,7 @@ def operate(
     study: Study, objective: Objective | None = None, *, uncertified: bool = False
 ) -> tuple[Controller, Study]:
     """Choose the operating point, by default for the objective of the pool's profile."""
-    objective = objective or Objective.model_validate(study.header.objective)
+    objective = objective or _default_objective(study)
     tuning, calibration = study.tuning, study.calibration
     if uncertified and calibration:
         tuning, calibration = join([tuning, calibration]), None
@@ -56,6 +57,15 @@ def curve_points(study: Study, count: int = CURVE_POINTS) -> list[Point]:
     path = surface.path()
     picks = np.linspace(0, len(path) - 1, min(count, len(path))).round().astype(int)
     return [Point(), *(surface.point(path[n]) for n in picks)]
+
+
+def _default_objective(study: Study) -> Objective:
+    try:
+        return Objective.model_validate(study.header.objective)
+    except ValidationError:
+        raise BadInput(
+            "The pool names no usable objective; give one, such as --max-loss."
+        ) from None
 
 
 def _curve_point(ledger: Ledger, point: Point, *, operating: bool = False) -> CurvePoint:

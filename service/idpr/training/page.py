@@ -25,5 +25,6 @@ def render_page(report: Report) -> str:
         }
         plots[label] = inline(plot(lines, marks, label, report.measure.title()))
     text = Path(__file__).with_name("report.html").read_text("utf-8")
-    template = jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(text)
     return template.render(report=report, saving=saving(report), tables=tables(report), plots=plots)

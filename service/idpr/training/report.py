@@ -23,9 +23,9 @@ class Traffic:
 
     requests_per_day: float
     fast_prompt_price: float = 0.0
-    fast_price: float = 0.0
+    fast_output_price: float = 0.0
     slow_prompt_price: float = 0.0
-    slow_price: float = 0.0
+    slow_output_price: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,9 +126,9 @@ def curves(ledger: Ledger, ranked: dict[str, Ranking]) -> dict[str, list[Spot]]:
 def _bill(played: Played, traffic: Traffic) -> Bill:
     per_million = (
         traffic.fast_prompt_price * played.draft_prompt_tokens.sum(axis=1).mean()
-        + traffic.fast_price * played.draft_tokens.sum(axis=1).mean()
+        + traffic.fast_output_price * played.draft_tokens.sum(axis=1).mean()
         + traffic.slow_prompt_price * played.slow_prompt_tokens.mean()
-        + traffic.slow_price * played.slow_tokens.mean()
+        + traffic.slow_output_price * played.slow_tokens.mean()
     )
     requests = traffic.requests_per_day
     return Bill(
@@ -138,6 +138,8 @@ def _bill(played: Played, traffic: Traffic) -> Bill:
 
 def _notes(study: Study) -> list[str]:
     notes = [f"{count:,} outcomes {why} and are left out." for why, count in study.left_out.items()]
+    if study.retested:
+        notes.append("The first sentence is from the fit; every other figure is from this pool.")
     if study.measure == "agreement":
         notes.append(
             "The pool has no gold answers for a fair sample, so every figure is agreement with "

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from idpr.answers import read_gold, same_answer
+from idpr.errors import BadInput
 from idpr.policy.choice import needs_repair, own_answer, weigh_ending
 from idpr.policy.evidence import Evidence, draft_keys, key_of, read, weigh
 from idpr.policy.model import Floats, table
@@ -81,6 +82,8 @@ class Graded:
 def grade_pool(pool: Pool) -> Graded:
     """Grade against gold when most of a fair sample has it, and else against the slow stage."""
     stages = [each.stage for each in pool.header.fingerprints]
+    if len(stages) < 2:
+        raise BadInput("The pool's header must name a fast and a slow stage.")
     whole = [outcome for outcome in pool.outcomes if outcome.stages.keys() >= {*stages}]
     left_out = Counter({"lack a stage": len(pool.outcomes) - len(whole)})
 

@@ -16,12 +16,13 @@ from idpr.training.rows import Draft, Row
 
 FREEDOM = 0.03  # the inverse of the penalty on a standardised weight
 TEXT_SCALE = 4.0  # words are many and faint, so their weights are penalised less
-NETWORK_ROWS = 300  # fewer cannot train a network that is worth its time
+NETWORK_PROBLEMS = 400  # fewer cannot train a network that is worth its time
 
 
-def possible_kinds(kinds: Sequence[Kind], drafts: Sequence[Draft]) -> list[Kind]:
-    known = sum(not math.isnan(draft.evidence.values["confidence"]) for draft in drafts)
-    able = {"confidence": 2 * known > len(drafts), "network": len(drafts) >= NETWORK_ROWS}
+def possible_kinds(kinds: Sequence[Kind], rows: Sequence[Row], stage: int) -> list[Kind]:
+    known = sum(not math.isnan(row.drafts[stage].evidence.values["confidence"]) for row in rows)
+    problems = len({row.problem.id for row in rows})
+    able = {"confidence": 2 * known > len(rows), "network": problems >= NETWORK_PROBLEMS}
     return [kind for kind in kinds if able.get(kind, True)] or ["linear"]
 
 

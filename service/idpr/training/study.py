@@ -47,6 +47,7 @@ class Study:
     test: Ledger
     seen_ids: tuple[str, ...]  # of the problems that trained, tuned or calibrated
     seen_keys: Array  # their twin keys
+    retested: bool = False  # the test ledger is of another pool than the summary's figures
     point: Point = field(default_factory=Point)
 
 
