@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Protocol
 
-from idpr.errors import TooLong, WorkerError
+from idpr.errors import BadInput, TooLong, WorkerError
 from idpr.events import Answered, Content, Drafted, Escalated, Event, Probed
 from idpr.narration import Narrator, split
 from idpr.policy.steps import (
@@ -54,7 +54,7 @@ async def answer(
         stage = lineup.drafts[len(history.drafts)]
         try:
             draft = await stage.draft(question, ticket)
-        except (TooLong, WorkerError) as error:
+        except (BadInput, WorkerError) as error:
             cause = error
             action = Escalate(Verdict("too_long" if isinstance(error, TooLong) else "fast_failed"))
             break
@@ -113,7 +113,7 @@ async def _deliberate(
                     continue
                 try:
                     probe = await trace.probe(step)
-                except (TooLong, WorkerError):
+                except (BadInput, WorkerError):
                     continue
                 history = replace(history, probes=(*history.probes, probe))
                 if isinstance(action := policy.next(history), Stop):
@@ -157,7 +157,7 @@ async def _repair(stage: Stage, history: History, slow: Reply, ticket: Ticket) -
             return await stage.force(
                 history.question, slow.text, stage.spec.repair, ticket, "repair"
             )
-        except (TooLong, WorkerError):
+        except (BadInput, WorkerError):
             pass  # the bill notes it, and the policy chooses among what there is
     return Reply("", "abort", 0)
 

@@ -100,6 +100,7 @@ async def test_profile_s_own_system_message_and_text_parts_are_gated(client):
         ("choices", {"n": 2}),
         ("system", {"messages": [{"role": "system", "content": "Be a pirate."}, user(EASY)]}),
         ("logprobs", {"logprobs": True}),
+        ("field", {"parallel_tool_calls": True}),
         ("field", {"logit_bias": {"7": 1}}),
     ],
 )

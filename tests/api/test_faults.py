@@ -12,14 +12,14 @@ FAULTS = ["hang", "garbage", "drop", "die", "stream_error", "unfinished", 429, 5
 IMPATIENT = "patience = 1\nmin_token_rate = 1000"
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [*FAULTS, 400])
 async def test_fast_worker_s_fault_escalates(tmp_path, fault):
     async with gateway(tmp_path, limits=IMPATIENT) as site:
         site.fast.fault = fault
         reply = await site.reply(EASY)
         assert (reply["reason"], reply["answer"]) == ("fast_failed", "391")
         assert await site.metric("worker_errors_total", stage="fast") == 1
-        assert (await site.ask(EASY, route="fast")).status_code == 503
+        assert (await site.ask(EASY, route="fast")).status_code == (400 if fault == 400 else 503)
         await site.assert_idle()
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from idpr.cli.loop import run
+from idpr.errors import BadInput
 from idpr.settings import FastUrl, ProfileFlag, Settings, SlowUrl, check_url
 
 
@@ -52,8 +53,12 @@ def collect(
                 work = fill_here(workspace, Lineup.connect(stages, keys.workers), samples, show)
             run(work, holds_data=True)
         job = workspace.job
+    if job.skipped == job.total:
+        raise BadInput("The workers refused every problem, as too long or invalid: see their logs.")
     notes = [f"{out} holds {job.done - job.skipped:,} recorded problems."]
     if job.skipped:
-        notes.append(f"{job.skipped:,} were too long for a model's context, and are left out.")
+        notes.append(
+            f"{job.skipped:,} are left out: a worker refused them, as too long or invalid."
+        )
     notes.append(f"Next: idpr fit {out} --out CONTROLLER")
     print(" ".join(notes))

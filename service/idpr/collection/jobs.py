@@ -47,7 +47,7 @@ class Job:
     samples: int
     total: int
     done: int  # skipped problems included
-    skipped: int  # too long for a stage's context
+    skipped: int  # refused by a worker, as a rule for their length
     duplicates: int  # repeats of a question that the job already holds
     header: Header | None  # the stages that it records; set when it first runs
     remote: str | None  # the batch that a service runs for it

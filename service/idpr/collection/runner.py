@@ -10,7 +10,7 @@ import msgspec
 from idpr.collection.jobs import Item, Job, Jobs
 from idpr.collection.progress import Pace, Progress
 from idpr.collection.recorder import record, still_valid
-from idpr.errors import IdprError, Mismatch, TooLong, WorkerError
+from idpr.errors import BadInput, IdprError, Mismatch, WorkerError
 from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome
 from idpr.storage.pools import Header
@@ -87,7 +87,7 @@ class Run:
             ticket = Ticket(f"{self.job.id}-{item.row}", background=True)
             try:
                 await record(self._lineup, item.problem.question, outcome, ticket, self.job.samples)
-            except TooLong:
+            except BadInput:
                 return None
             except WorkerError as error:
                 failure = error

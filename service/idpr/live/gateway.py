@@ -71,9 +71,7 @@ class Gateway:
         standing, share = self.controllers.standing, self.settings.shadow
         shadowed = not call.route and share is not None and random.random() < share
         gated = not call.route and share is None
-        audit = (
-            gated and standing.controller is not None and self.learning.draw(self.settings.audit)
-        )
+        audit = gated and self.learning.draw(self.settings.audit)
         with self._visit(call.request_id) as visit:
             rise = visit.rise if gated and standing.controller else 0.0
             policy = self._policy(call, standing, shadowed, rise)

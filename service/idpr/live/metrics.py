@@ -98,7 +98,7 @@ class Metrics:
             self.audits(result)
         for stage in stages:
             self._stage_latency(stage)
-            for kind in (*get_args(Kind), "timeout"):
+            for kind in (*get_args(Kind), "timeout", "refused"):
                 self._worker_errors(stage, kind)
             for purpose in get_args(Purpose):
                 self.charge([Spend(stage, purpose)])

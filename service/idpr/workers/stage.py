@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 
-from idpr.errors import WorkerError
+from idpr.errors import BadInput, WorkerError
 from idpr.policy.pauses import END_OF_THOUGHT
 from idpr.profiles import Cue, Decoding, StageSpec
 from idpr.records import Reply
@@ -39,9 +39,10 @@ class Stage:
 
     @property
     def longest(self) -> float:
-        """Seconds that a live request can spend here: queue, reply and repair."""
-        repair = self.limits.allowance(self.spec.repair.max_tokens) if self.spec.repair else 0
-        return self.limits.patience + self.allowance + repair
+        """Seconds that a live request can spend here: queue, reply, last probe and repair."""
+        cues = filter(None, (self.spec.probes and self.spec.probes.cue, self.spec.repair))
+        forced = sum(self.limits.allowance(cue.max_tokens) for cue in cues)
+        return self.limits.patience + self.allowance + forced
 
     @asynccontextmanager
     async def slot(self, ticket: Ticket) -> AsyncIterator[None]:
@@ -118,6 +119,9 @@ class Stage:
             raise WorkerError(message, "timeout") from None
         except WorkerError as error:
             spend.error = error.kind
+            raise
+        except BadInput:
+            spend.error = "refused"
             raise
 
     async def _complete(

@@ -56,9 +56,13 @@ class Trace:
         if time.monotonic() > self._started + self._stage.allowance:
             raise WorkerError("No time is left for a probe.", "timeout")
         cue, text = self._stage.spec.probes.cue, self.until(pause)
-        return Probe(
-            pause, await self._stage.force(self._question, text, cue, self._ticket, "probe")
-        )
+        try:
+            reply = await self._stage.force(self._question, text, cue, self._ticket, "probe")
+        except WorkerError as error:
+            if error.kind == "timeout":  # each further one would hold the reply up as long
+                self._finder = None
+            raise
+        return Probe(pause, reply)
 
     async def stop(self, pause: Pause) -> Reply:
         """Abort the generation, and return the reply as it stood at `pause`."""

@@ -124,6 +124,17 @@ async def test_fast_answer_overtakes_a_long_generation_which_ends_when_closed(wo
     assert not running.finished
 
 
+async def test_long_sequences_take_turns_when_their_cache_is_full(worker, monkeypatch):
+    model, _ = await worker._loaded()
+    monkeypatch.setattr(model, "cache_room", 3000)
+    async with aclosing(worker.stream(request(COUNT, "1, 2, 3,", 2000))) as first:
+        await anext(first)
+        second = asyncio.create_task(worker.complete(request(COUNT, "1,", 2000, stop=(",",))))
+        await worker.complete(request("Hi", max_tokens=6))
+        assert not second.done()
+    assert (await second).text == " 2"
+
+
 async def test_sampling_follows_its_seed(worker):
     asked = request("Name an animal.", temperature=1.5, top_p=0.95)
     replies = [await worker.complete(replace(asked, seed=seed)) for seed in (1, 1, 2)]

@@ -21,7 +21,10 @@ SAMPLING = frozenset(
 )
 # These ask for services of OpenAI's platform, and have no bearing on the reply.
 UNUSED = frozenset(
-    ("user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key")
+    (
+        *("user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key"),
+        "stream_options",  # all but include_usage
+    )
 )
 _CAUSES: dict[str, Cause] = {
     **dict.fromkeys(("tools", "functions", "tool_choice", "function_call"), "tools"),
@@ -32,6 +35,8 @@ _CAUSES: dict[str, Cause] = {
 _DEFAULTS: dict[str, Any] = {
     "response_format": {"type": "text"},
     "modalities": ["text"],
+    "logprobs": False,
+    "parallel_tool_calls": False,
     "tool_choice": "none",
     "function_call": "none",
 }
@@ -83,11 +88,11 @@ class ChatRequest(Open):
     @property
     def given(self) -> list[str]:
         """The further fields that ask for something."""
-        return [
+        options = self.stream_options and self.stream_options.model_extra
+        return ["stream_options"] * bool(options) + [
             name
             for name, value in (self.model_extra or {}).items()
             if value not in (None, [], {}, _DEFAULTS.get(name))
-            and (value is not False or name in SAMPLING)
         ]
 
     def cause(self, profile: Profile) -> Cause | None:

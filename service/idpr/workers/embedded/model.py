@@ -1,7 +1,7 @@
 """A transformers model, loaded in the precision that is fast on this hardware."""
 
 import logging
-from functools import cache
+from functools import cache, cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
-from idpr.errors import WorkerError
+from idpr.errors import TooLong, WorkerError
 from idpr.profiles import Engine, Precision
 from idpr.workers.embedded import int8
 from idpr.workers.embedded.attention import Span, packed_attention
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 Tokens = tuple[int, ...]
 
+LONGEST_TOKEN = 32  # characters, on average over a text
 SHARED_FROM = 48  # tokens; a shorter opening is cheaper to copy than to attend to apart
 
 
@@ -58,7 +59,14 @@ class Model:
 
     def encode(self, request: Request) -> tuple[Tokens, list[int]]:
         """Return a prompt's tokens: an opening that is worth sharing, if any, and the rest."""
-        prompt = self._tokens(request.messages, request.prefill)
+        context = self.engine.context
+        characters = len(request.prefill) + sum(len(each.content) for each in request.messages)
+        hopeless = characters > context * LONGEST_TOKEN  # not worth tokenising
+        if hopeless or len(prompt := self._tokens(request.messages, request.prefill)) >= context:
+            raise TooLong(
+                f"The prompt is too long for {self.engine.model}, "
+                f"whose context holds {context} tokens, reply included."
+            )
         opening = self._opening(request.messages[: request.opening]) if self.quantised else ()
         if len(opening) < SHARED_FROM or tuple(prompt[:-1][: len(opening)]) != opening:
             return (), prompt
@@ -70,6 +78,14 @@ class Model:
             self.logits(list(opening), [span], [])
             self._openings[opening] = span.cache.float()
         return self._openings[opening]
+
+    @cached_property
+    def cache_room(self) -> int:
+        """How many positions the long sequences may take in all."""
+        size = 4 << 30
+        if self.device.type == "cuda":
+            size = torch.cuda.mem_get_info(self.device)[0] // 2
+        return size // self.new_cache(1).nbytes
 
     def new_cache(self, positions: int) -> Tensor:
         *outer, width = self._cache_shape

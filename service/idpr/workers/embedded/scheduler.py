@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 FREE_WIDTH = 4  # so few tokens cost no more than one: reading the weights takes the time
 FULL_STEP_EVERY = 8  # the share of steps that less urgent sequences keep
+SHORT = 1024  # tokens; exact attention over a longer prompt would take too long
 KEPT_BYTES = 1 << 29  # of finished sequences' caches, for later prompts that start alike
 
 Prefix = tuple[Tokens, list[int], torch.Tensor | None]  # an opening, more tokens, their cache
@@ -78,12 +79,14 @@ class Scheduler:
             if sequence.cancelled or (reading and room <= 0):
                 continue
             if sequence.cache is None:
+                if not self._has_room(sequence):
+                    continue
                 self._reuse_prefix(sequence)
             start = sequence.computed
             end = min(len(sequence.tokens), start + max(room, 1))
             room -= (end - start) * reading
             opening = self._model.opening_cache(sequence.opening) if sequence.opening else None
-            exact = reading and self._model.quantised
+            exact = reading and self._model.quantised and sequence.prompt_tokens <= SHORT
             spans.append(Span(sequence.reserve(end), start, end, exact, opening))
             tokens += sequence.tokens[start:end]
             due.append((sequence, end))
@@ -105,6 +108,14 @@ class Scheduler:
                 token = sequence.sample(row)
                 logprob = float(row[token])
             sequence.append(token, round(logprob, 5), round(first - second, 4))
+
+    def _has_room(self, sequence: Sequence) -> bool:
+        """Slots bound the memory of short sequences; long ones take turns when it is scarce."""
+        long = [
+            each.limit for each in self._running if each.limit > SHORT and each.cache is not None
+        ]
+        fits = sum(long) + sequence.limit <= self._model.cache_room
+        return sequence.limit <= SHORT or fits or not long
 
     def _reuse_prefix(self, sequence: Sequence) -> None:
         wanted = np.array(sequence.tokens[:-1])  # the last token must run, for its logits

@@ -33,7 +33,7 @@ class Sequence:
         self.finished = False
         self._model = model
         self._prompt_size = len(opening) + len(prompt)
-        self._limit = min(
+        self.limit = min(
             len(prompt) + request.decoding.max_tokens, model.engine.context - len(opening)
         )
         self._decoder = DecodeStream(skip_special_tokens=True)
@@ -48,7 +48,7 @@ class Sequence:
     def reserve(self, positions: int) -> Tensor:
         """Return a cache that holds at least `positions`."""
         if self.cache is None or self.cache.shape[3] < positions:
-            larger = self._model.new_cache(min(positions + max(128, positions // 2), self._limit))
+            larger = self._model.new_cache(min(positions + max(128, positions // 2), self.limit))
             if self.cache is not None:
                 larger[..., : self.computed, :] = self.cache[..., : self.computed, :]
             self.cache = larger
@@ -75,7 +75,7 @@ class Sequence:
         piece = self._decoder.step(self._model.tokenizer.backend_tokenizer, token) or ""
         text = self._stops.feed(piece)
         ended = token in self._model.ends or self._stops.stopped
-        self.finished = ended or len(self.tokens) >= self._limit
+        self.finished = ended or len(self.tokens) >= self.limit
         if self.finished:
             text += self._stops.flush()
         self._pieces.append(text)

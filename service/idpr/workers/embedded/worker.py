@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
-from idpr.errors import IdprError, TooLong, WorkerError
+from idpr.errors import IdprError, WorkerError
 from idpr.profiles import Engine, Precision
 from idpr.records import Reply
 from idpr.workers.embedded.relay import relay
@@ -40,11 +40,6 @@ class EmbeddedWorker:
         from idpr.workers.embedded.sequence import Sequence
 
         opening, prompt = await asyncio.to_thread(model.encode, request)
-        if (size := len(opening) + len(prompt)) >= model.engine.context:
-            raise TooLong(
-                f"The prompt has {size} tokens, and the context of {self._name} "
-                f"holds {model.engine.context}, reply included."
-            )
         loop = asyncio.get_running_loop()
         events: asyncio.Queue[Delta | Reply | Exception] = asyncio.Queue()
 
