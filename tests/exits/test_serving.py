@@ -12,7 +12,7 @@ from tests.exits import tiny
 
 pytestmark = pytest.mark.anyio
 
-TEXTS = [example.text for example in tiny.texts(300, seed=2)]
+TEXTS = [example.text for example in tiny.texts(800, seed=2)]
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from idpr.workers.embedded import int8
 
 log = logging.getLogger(__name__)
 
+MOST_THINNING = 4  # larger batches would keep a short request waiting
 # How far the witness's features may move, relative to their size.
 DRIFT_IN_PRECISION, DRIFT_ACROSS_PRECISIONS = 0.05, 0.2
 
@@ -94,9 +95,18 @@ class Classifier:
             logits[:, batch] = walk.history
         return logits
 
+    def batch_tokens(self, gate: Gate | None = None) -> int:
+        """A gate thins its batches, so they start larger, and the deep texts share their blocks."""
+        if type(gate or self.manifest.gate) is FixedDepth:
+            return readouts.BATCH_TOKENS
+        thinning = self.depth / max(self.manifest.mean_blocks, self.depth / MOST_THINNING)
+        return round(readouts.BATCH_TOKENS * thinning)
+
     def _walks(self, rows: Sequence[Row], gate: Gate) -> Iterator[tuple[list[int], "_Walk"]]:
         if self.backbone.packs:
-            batches = list(readouts.batches([sum(map(len, row)) for row in rows]))
+            batches = list(
+                readouts.batches([sum(map(len, row)) for row in rows], self.batch_tokens(gate))
+            )
         else:
             batches = [[row] for row in range(len(rows))]
         for batch in batches:

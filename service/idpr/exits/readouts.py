@@ -10,11 +10,12 @@ from torch.nn.functional import rms_norm
 
 from idpr.exits.backbone import Backbone
 from idpr.exits.packing import Packing
-from idpr.exits.records import BATCH_TOKENS, Readout, Tokens
+from idpr.exits.records import Readout, Tokens
 
 Reader = Callable[[Tensor, Packing], Tensor]
 Progress = Callable[[int], object]
 
+BATCH_TOKENS = 256  # enough to fill the kernels, and few enough to stay in the cache
 WITNESS = "The quick brown fox jumps over the lazy dog."
 
 
@@ -57,13 +58,13 @@ def witness(backbone: Backbone, checkpoints: Sequence[int]) -> Tensor:
     return torch.from_numpy(_read_batch(backbone, [tokens], checkpoints, pooled)[:, 0])
 
 
-def batches(sizes: Sequence[int]) -> Iterator[list[int]]:
-    """Group indices by size, about `BATCH_TOKENS` tokens at a time."""
+def batches(sizes: Sequence[int], room: int = BATCH_TOKENS) -> Iterator[list[int]]:
+    """Group indices by size, about `room` tokens at a time."""
     batch, tokens = [], 0
     for index in sorted(range(len(sizes)), key=sizes.__getitem__):
         batch.append(index)
         tokens += sizes[index]
-        if tokens >= BATCH_TOKENS:
+        if tokens >= room:
             yield batch
             batch, tokens = [], 0
     if batch:

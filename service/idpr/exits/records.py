@@ -10,7 +10,6 @@ Tokens = tuple[int, ...]
 Row = tuple[Tokens, ...]
 
 TOKEN_LIMIT = 512  # of one sequence; a backbone with fewer positions lowers it
-BATCH_TOKENS = 256  # enough to fill the kernels, and few enough to stay in the cache
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from idpr.errors import WorkerError
-from idpr.exits.records import BATCH_TOKENS, Decision, Row
+from idpr.exits.records import Decision, Row
 
 if TYPE_CHECKING:
     from idpr.exits.classifier import Classifier
@@ -76,7 +76,7 @@ class ClassifierService:
         return self._classifier
 
     async def _drain(self, classifier: "Classifier") -> None:
-        while batch := self._next_batch():
+        while batch := self._next_batch(classifier.batch_tokens()):
             try:
                 self._started()
                 decisions = await asyncio.to_thread(classifier.decide, [row for _, row in batch])
@@ -91,10 +91,10 @@ class ClassifierService:
                 if not call.rows and not call.result.done():
                     call.result.set_result(call.decisions)
 
-    def _next_batch(self) -> list[tuple[_Call, Row]]:
+    def _next_batch(self, room: int) -> list[tuple[_Call, Row]]:
         """Take a row from each call in turn, so that a long list holds up no short one."""
         batch, tokens = [], 0
-        while self._calls and tokens < BATCH_TOKENS:
+        while self._calls and tokens < room:
             call = self._calls.popleft()
             if call.result.done():  # cancelled, or failed in an earlier batch
                 continue
