@@ -78,11 +78,9 @@ def _trace(row: dict) -> Attempt:
         [*map(_marker_probe, row["pause_probes"]), *_interval_probes(row)],
         key=lambda probe: (probe.pause.at_token, probe.pause.kind != "marker"),
     )
-    # A cut-off trace is repaired by forcing an answer at its end, which its last probe did.
-    repair = probes[-1].reply if probes and row["finish_reason"] == "length" else None
     thought = text.find(END_OF_THOUGHT) if END_OF_THOUGHT in text else len(text)
     inside = tuple(probe for probe in probes if probe.pause.at_char <= thought)
-    return Attempt(Reply(text, row["finish_reason"], row["tokens"]), inside, repair)
+    return Attempt(Reply(text, row["finish_reason"], row["tokens"]), inside)
 
 
 def _marker_probe(probe: dict) -> Probe:

@@ -99,7 +99,7 @@ def measure(folder: Path, slow: str, seeds: int, targets: list[float], plots: Pa
     graded, published = grade_pool(pool), published_lines(pool)
     sample, _ = sample_of(graded.rows)
     [(full_tokens, full)] = published.pop("full traces")
-    always = np.mean([(row.slow.tokens, row.slow.right) for row in graded.rows], axis=0)
+    [(_, repaired)] = published.pop("cut-off traces forced")
     # The scorer is not what these two ablations are about, so they spare the networks.
     quick = Recipe(scorers=("confidence", "linear"), rivals=False)
     whole, plain = folds_of(sample, seeds, Recipe()), folds_of(sample, seeds, quick, without_choice)
@@ -115,13 +115,20 @@ def measure(folder: Path, slow: str, seeds: int, targets: list[float], plots: Pa
         **published,
     }
     fast = np.mean([row.drafts[0].right for row in graded.rows])
-    print(f"\n## {FAST} → {slow}\n\nFast stage: {fast:.1%}. Full traces: {full:.1%} at ", end="")
-    print(f"{full_tokens:,.0f} tokens; {always[1]:.1%} when cut-off ones are repaired.\n")
-    rows = [["Slow tokens a request to reach", *(f"{each:.1%}" for each in targets)]]
-    rows[0] += [f"{full - 0.01:.1%} (full traces less 1 point)", "Times fewer"]
+    print(
+        f"\n## {FAST} → {slow}\n\nFast stage: {fast:.1%}. Full traces: {full:.1%} at "
+        f"{full_tokens:,.0f} tokens; {repaired:.1%} if cut-off ones are forced to answer.\n"
+    )
+    aims = {f"{each:.1%}": each for each in targets} | {
+        "Half the gap": (fast + full) / 2,
+        "Full traces less 1 point": full - 0.01,
+        "Forced traces less 1 point": repaired - 0.01,
+    }
+    rows = [["Slow tokens a request to reach", *aims]]
     for name, line in lines.items():
-        needed = [tokens_for(line, each) for each in (*targets, full - 0.01)]
-        cells = [*(f"{each:,.0f}" for each in needed), f"{full_tokens / needed[-1]:.2f}×"]
+        needed = [tokens_for(line, each) for each in aims.values()]
+        cells = [f"{each:,.0f}" for each in needed[:-2]]
+        cells += [f"{each:,.0f} ({full_tokens / each:.2f}×)" for each in needed[-2:]]
         rows.append([name, *("–" if "nan" in cell else cell for cell in cells)])
     print(markdown(*rows))
     tokens, right = for_one_point(plain)

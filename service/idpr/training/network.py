@@ -52,7 +52,7 @@ def fit_network(examples: Examples, seed: int) -> Model:
     for check, round_of_batches in enumerate(batches):
         for rows in round_of_batches:
             optimiser.zero_grad()
-            loss(rows, 1 / odds[rows]).backward()  # type: ignore[no-untyped-call]
+            loss(rows, 1 / odds[rows]).backward()
             optimiser.step()
         if (error := loss(checked, np.ones(len(checked))).item()) < lowest:
             lowest, best_at = error, check
