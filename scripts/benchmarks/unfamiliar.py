@@ -11,7 +11,7 @@ from idpr.policy.question import Question
 from idpr.storage.controllers import load_controller
 from scripts.benchmarks.folds import markdown
 
-# Model-written. The rules were shaped on the first set; the second was written afterwards.
+# Model-written. The rules were shaped on the first set; the second came after their last change.
 NEAR_MISSES = {
     "Near misses, development": Path(__file__).parents[2] / "tests/policy/near-misses.txt",
     "Near misses, held out": Path(__file__).with_name("near-misses.txt"),

@@ -86,6 +86,13 @@ PHRASES = tuple(
             r"\b(?:what|which) (?:\w+ ){0,3}(?:operation|method|formula|strategy|approach|concept"
             r"|step)\b|\bstep.by.step",
         ),
+        (
+            "method",
+            "way trick reason idea tip tips logic rule shortcut meaning mean",
+            r"\bwhat(?:.s| is| are| would be) (?:\w+ ){1,3}(?:way (?:to|of)|(?:trick|reason"
+            r"|idea|tips?|logic|rule|shortcut|meaning)\b)|\bany (?:idea|tip)"
+            r"|\bwhat does .{1,80} mean\b",
+        ),
         ("method", "show", r"\bshow(?:ing)? (?:your|all|(?:the|each|every) (?:work|step))"),
         ("rewrite", LANGUAGES, rf"\b(?:in|into) (?:{LANGUAGES.replace(' ', '|')})(?:[.?!,:]|$)"),
         ("school_mathematics", "ways root", r"\bmany (?:\w+ )?ways\b|\b(?:square|cube) root"),
@@ -93,15 +100,16 @@ PHRASES = tuple(
 )
 SIGNS = "\\^_{$=<>`;:#)\n"
 ASK = re.compile(
-    r"\b(?:how (?!(?:do|to|can|should|would|does|is|did|could|come)\b)\w|what\b(?! if)|which|when\b"
-    r"|find|calculate|compute|determine|evaluate|solve|work out|figure out)"
+    r"\b(?:how (?!(?:do|to|can|should|would|does|is|did|could|come)\b)\w|what\b(?! if)|which"
+    r"|^when\b|find|calculate|compute|determine|evaluate|solve|work out|figure out)"
 )
 FURTHER_ASK = re.compile(
     r"(?:\band|\band then|\balso|;),? (?:how (?:many|much|long|old|far)|what|who|which)\b"
     r"|\bfind\b.{1,200}\bfind\b|\bwhat are (?:\w+ ){1,3}and\b|respectively[?.]|\bof each\?"
-    r"|\d(?:,| and) \d+ ?[-+*/x×÷] ?\d+[?.]?$"
+    r"|\d(?:,| and) \d+ ?[-+*/x×÷] ?\d+[?.]?$|^what is the (?!.{0,200}(?:between|total|sum|both"
+    r"|combined|together|ratio|average|cost|price|\bif\b)).{1,200} and (?:the|its) "
 )
-FURTHER_SIGNS = frozenset(("and", "also", "find", "respectively", "each", ";"))
+FURTHER_SIGNS = frozenset(("and", "also", "find", "respectively", "each", "solve", "what", ";"))
 ASKING = ("how ", "what ", "find ", "calculate ", "compute ", "determine ", "work out ")
 COMMANDS = frozenset(
     "write give tell show list make create draw check answer reply respond ignore help use say "
