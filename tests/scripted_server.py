@@ -14,10 +14,13 @@ import argparse
 import asyncio
 import re
 import signal
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice, product
+from string import ascii_lowercase
 from typing import Literal
 
 import httptools
@@ -65,8 +68,9 @@ class Call:
 
 
 def worked_reply(tokens: int = 48) -> str:
-    words = ["Add", "the", "two", "numbers,", "then", "check", "the", "sum."]
-    return " ".join(words[i % len(words)] for i in range(max(tokens - 2, 1))) + "\nFinal: 42"
+    """Words that do not repeat, since a reply that loops would be repaired."""
+    words = ("".join(letters) for letters in product(ascii_lowercase, repeat=3))
+    return " ".join(islice(words, max(tokens - 2, 1))) + "\nFinal: 42"
 
 
 def default_script(question: str, prefill: str, worked: str = worked_reply()) -> Script:
@@ -102,6 +106,7 @@ class ScriptedServer:
         self.template_prefill = ""  # what the chat template adds to the assistant's turn
         self.requests: list[Call] = []  # generations only
         self.paths: list[str] = []  # of all requests
+        self.slots: deque[float] | None = None  # when each is next free; None for no limit
         self.running = 0  # generations in flight
         self.connections: set[_Connection] = set()
         self._listener: asyncio.Server | None = None
@@ -140,6 +145,14 @@ class ScriptedServer:
 
     async def __aexit__(self, *_):
         await self.stop()
+
+    def turn(self, delay: float) -> float:
+        """Return the wait for a slot and then for `delay`."""
+        if self.slots is None:
+            return delay
+        now = time.monotonic()
+        self.slots.append(end := max(self.slots.popleft(), now) + delay)
+        return end - now
 
     def render(self, messages: list[dict]) -> str:
         turns = "".join(f"<|im_start|>{m['role']}\n{_text(m)}<|im_end|>\n" for m in messages)
@@ -363,7 +376,7 @@ class _Connection(asyncio.Protocol):
                 await asyncio.sleep(0)
                 await self.writable.wait()
         if script.delay:
-            await asyncio.sleep(script.delay)
+            await asyncio.sleep(self.server.turn(script.delay))
         if body.get("stream"):
             await self.stream(generation, body.get("stream_options") or {}, fault)
             return
@@ -461,6 +474,7 @@ async def serve(options: argparse.Namespace):
     async with ScriptedServer(
         options.model, script=lambda _, prefill: timed(prefill), port=options.port, log=False
     ) as server:
+        server.slots = deque([0.0] * options.slots) if options.slots else None
         print(server.url, flush=True)
         await stopping.wait()
 
@@ -473,6 +487,7 @@ def main():
     parser.add_argument("--model", required=True)
     parser.add_argument("--reply", help="in place of the worked reply")
     parser.add_argument("--delay", type=float, default=0.0, help="seconds before the first token")
+    parser.add_argument("--slots", type=int, help="how many may spend that delay at once")
     parser.add_argument("--token-delay", type=float, default=0.0, help="seconds a token")
     parser.add_argument("--tokens", type=int, default=48, help="length of the worked reply")
     uvloop.run(serve(parser.parse_args()))

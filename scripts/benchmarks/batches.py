@@ -19,7 +19,7 @@ LIMIT = SLOTS / DELAY / CALLS  # problems a second
 
 def measure(data: Path, folder: Path, size: int) -> None:
     asked = questions(data)
-    with servers.worker("--delay", DELAY) as worker:
+    with servers.worker("--delay", DELAY, "--slots", SLOTS) as worker:
         for count in (size // 10, size):
             file = folder / f"{count}.jsonl"
             rows = (

@@ -14,7 +14,7 @@ from scripts.benchmarks import servers
 from scripts.benchmarks.load import CHAT, load, questions, row
 from scripts.benchmarks.servers import MODEL, Server
 
-TOKENS = 48
+TOKENS = 64
 FAST = load_profile("local").drafts[0]
 SLOW_RATE = 0.082
 
@@ -38,7 +38,9 @@ def token_rate(server: Server, asked: list[str]) -> float:
 
 def measure(data: Path, folder: Path, llama_server: Path, gguf: Path) -> None:
     asked = questions(data)
-    warm, one, many, drafts = asked[:1], asked[1:2], asked[2:34], asked[34:39]
+    # Short prompts of about one length, so that padding costs plain transformers little.
+    short = sorted(asked, key=len)
+    warm, one, many, drafts = short[:1], short[33:34], short[1:33], asked[34:39]
 
     def rates(server: Server) -> tuple[float, float]:
         load(server, CHAT, [{"messages": conversation(warm[0]), "max_tokens": 2}])

@@ -43,8 +43,11 @@ def measure(data: Path, folder: Path, litellm: Path) -> None:
         _released(ours, peer, asked)
         _streamed(ours, peer, asked)
         row("Memory after all that", ours.megabytes, "MB", "LiteLLM", peer.megabytes)
-        _saturated(ours, asked)
         _behind_litellm(peer, asked[0])
+        _saturated(ours, asked, "an instant fast worker", 2000)
+        paced = start(servers.worker("--delay", 0.02))
+        flags[:4] = servers.remote(paced, slow)
+        _saturated(start(servers.gateway(folder, *flags, "--audit", 0)), asked, "20 ms drafts", 300)
     started = time.perf_counter()
     subprocess.run([servers.IDPR, "--help"], stdout=subprocess.DEVNULL, check=True)
     row("`idpr --help`", time.perf_counter() - started, "s")
@@ -53,12 +56,12 @@ def measure(data: Path, folder: Path, litellm: Path) -> None:
 def _released(ours: Server, peer: Server, asked: list[str]) -> None:
     for stream, connections in ((False, 1), (False, 64), (True, 64)):
         bodies = [chat(question, "fast", stream=stream) for question in asked]
-        theirs = cpu(peer, CHAT, bodies, connections, 400)
+        theirs = cpu(peer, CHAT, bodies, connections, 256)
         kinds = {"chat, streamed" if stream else "chat": (CHAT, bodies)}
         if not stream:
             kinds["`/answer`"] = ("/answer", [{"question": question} for question in asked])
         for name, (path, sent) in kinds.items():
-            mine = cpu(ours, path, sent, connections, 3000)
+            mine = cpu(ours, path, sent, connections, 2000)
             row(
                 f"CPU a released request, {name}, {connections} at once",
                 mine,
@@ -66,15 +69,10 @@ def _released(ours: Server, peer: Server, asked: list[str]) -> None:
                 "LiteLLM",
                 theirs,
             )
-    long = [chat(" ".join(asked[at : at + 100])[:20_000], "fast") for at in range(0, 500, 100)]
-    mine, theirs = (cpu(server, CHAT, long, 64, 64) for server in (ours, peer))
-    row(
-        "CPU a 20,000-character question; ours goes on to a streamed trace",
-        mine,
-        "ms",
-        "LiteLLM",
-        theirs,
-    )
+    long = [" ".join(asked[at : at + 100])[:20_000] for at in range(0, 500, 100)]
+    mine = cpu(ours, CHAT, [chat(question, "idpr-fast") for question in long], 8, 400)
+    theirs = cpu(peer, CHAT, [chat(question, "fast") for question in long], 8, 100)
+    row("CPU a 20,000-character question, forced fast", mine, "ms", "LiteLLM", theirs)
 
 
 def _streamed(ours: Server, peer: Server, asked: list[str]) -> None:
@@ -86,11 +84,11 @@ def _streamed(ours: Server, peer: Server, asked: list[str]) -> None:
     row(f"CPU a streamed token, {STREAMS} streams", costs[0], "µs", "LiteLLM", costs[1])
 
 
-def _saturated(ours: Server, asked: list[str]) -> None:
+def _saturated(ours: Server, asked: list[str], drafts: str, count: int) -> None:
     url = f"{ours.url}/answer"
 
     async def p99() -> float:
-        replies = await send(url, ({"question": q} for q in islice(cycle(asked), 2000)), 1)
+        replies = await send(url, ({"question": q} for q in islice(cycle(asked), count)), 1)
         return float(np.quantile([reply.seconds for reply in replies], 0.99)) * 1e3
 
     async def compare() -> tuple[float, float]:
@@ -104,7 +102,7 @@ def _saturated(ours: Server, asked: list[str]) -> None:
         return busy, idle
 
     busy, idle = uvloop.run(compare())
-    row("Fast-route p99 with every slow slot streaming and a full queue", busy, "ms", "idle", idle)
+    row(f"Fast-route p99, slow stage saturated, {drafts}", busy, "ms", "idle", idle)
 
 
 def _behind_litellm(peer: Server, question: str) -> None:

@@ -81,7 +81,7 @@ class RemoteRun:
             self._jobs.update(self._job.id, remote=batch)
             await self._follow(batch)
         async for item in self._waiting():  # the service found these too long
-            await self._jobs.finish(self._job.id, item.row, self._header, None)
+            await self._jobs.finish(self._job.id, self._header, [(item.row, None)])
         self._jobs.update(self._job.id, status="completed")
 
     async def _submit(self) -> str | None:
@@ -107,7 +107,7 @@ class RemoteRun:
                     and same_slow
                     and len(kept.stages[stages[0].stage].samples) >= self._job.samples
                 ):
-                    await self._jobs.finish(self._job.id, item.row, self._header, kept)
+                    await self._jobs.finish(self._job.id, self._header, [(item.row, kept)])
                     continue
             file.write(msgspec.json.encode({"question": item.problem.question}) + b"\n")
 
@@ -139,9 +139,9 @@ class RemoteRun:
                 if header.fingerprints != self._header.fingerprints:
                     self._jobs.update(self._job.id, remote=None)
                     raise Mismatch(f"The service recorded {batch} with other stages; run again.")
-                for row, origin in self._jobs.rows_of(self._job.id, outcome.id):
-                    placed = replace(outcome, origin=origin)
-                    await self._jobs.finish(self._job.id, row, self._header, placed)
+                rows = self._jobs.rows_of(self._job.id, outcome.id)
+                placed = [(row, replace(outcome, origin=origin)) for row, origin in rows]
+                await self._jobs.finish(self._job.id, self._header, placed)
 
     async def _waiting(self) -> AsyncIterator[Item]:
         after = 0

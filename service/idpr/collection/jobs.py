@@ -1,10 +1,10 @@
-"""Jobs and their problems in SQLite, where each finished problem is one transaction."""
+"""Jobs and their problems in SQLite, so that a crash loses no finished problem."""
 
 import secrets
 import sqlite3
 import time
 from asyncio import Future
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ MAX_PROBLEMS = 1_000_000
 PAGE = 256
 
 Status = Literal["loading", "queued", "running", "completed", "cancelled", "failed"]
+Finished = tuple[int, Outcome | None]  # an item's row, and its outcome unless it is skipped
 
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS jobs (
@@ -142,9 +143,9 @@ class Jobs:
             for row, problem, outcome, header in rows
         ]
 
-    def finish(self, job: str, row: int, header: Header, outcome: Outcome | None) -> Future[None]:
-        """Store a problem's outcome, or skip it; a second call for the same row does nothing."""
-        return self.database.submit(lambda db: _finish(db, job, row, header, outcome))
+    def finish(self, job: str, header: Header, results: Sequence[Finished]) -> Future[None]:
+        """Store outcomes in one transaction; a row that is finished already stays as it is."""
+        return self.database.submit(lambda db: _finish(db, job, header, results))
 
     def holds_other_stages(self, job: str, header: Header) -> bool:
         """Whether some outcome is still that of other stages than the job's."""
@@ -219,23 +220,21 @@ def _adopt(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -
     return bool(db.execute(first, row).rowcount or db.execute(repeated, row).rowcount)
 
 
-def _finish(
-    db: sqlite3.Connection, job: str, row: int, header: Header, outcome: Outcome | None
-) -> None:
-    changed = db.execute(
-        "UPDATE items SET state = ?, outcome = ?, header = ? "
-        "WHERE rowid = ? AND job = ? AND state = 'waiting'",
-        (
-            "done" if outcome else "skipped",
-            outcome and msgspec.json.encode(outcome),
-            outcome and header_id(db, header),
-            row,
-            job,
-        ),
-    ).rowcount
+def _finish(db: sqlite3.Connection, job: str, header: Header, results: Sequence[Finished]) -> None:
+    # One statement for all, as each step of one takes the interpreter's lock from the event loop.
+    rows = [(row, outcome and msgspec.json.encode(outcome).decode()) for row, outcome in results]
+    stored = "UPDATE items SET state = ?1, outcome = json_extract(value, '$[1]'), header = ?2 "
+    stored += "FROM json_each(?3) WHERE items.rowid = json_extract(value, '$[0]') "
+    stored += "AND +job = ?4 AND state = 'waiting'"
+
+    def store(state: str, made_by: int | None) -> int:
+        part = msgspec.json.encode([each for each in rows if bool(each[1]) == bool(made_by)])
+        return db.execute(stored, (state, made_by, part.decode(), job)).rowcount
+
+    done, skipped = store("done", header_id(db, header)), store("skipped", None)
     db.execute(
         "UPDATE jobs SET done = done + ?, skipped = skipped + ? WHERE id = ?",
-        (changed, changed * (outcome is None), job),
+        (done + skipped, skipped, job),
     )
 
 

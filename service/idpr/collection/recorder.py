@@ -65,6 +65,8 @@ async def record(
 
 
 async def _reason(stage: Stage, question: str, ticket: Ticket) -> Attempt:
+    if stage.spec.probes is None:
+        return Attempt(await stage.reason(question, ticket))
     probes = []
     async with open_trace(stage, question, ticket) as trace:
         while not isinstance(step := await trace.next(), Reply):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from idpr.collection.jobs import Item, Job, Jobs
+from idpr.collection.jobs import Finished, Item, Job, Jobs
 from idpr.collection.progress import Pace, Progress
 from idpr.collection.recorder import record, still_valid
 from idpr.errors import BadInput, IdprError, Mismatch, WorkerError
@@ -19,6 +19,7 @@ from idpr.workers.tickets import Ticket
 
 log = logging.getLogger(__name__)
 
+GATHER = 0.05  # seconds of finished problems in one transaction
 LONGEST_WAIT = 5.0  # seconds between tries during an outage
 
 
@@ -38,6 +39,7 @@ class Run:
         self._lineup = lineup
         self._account = account
         self._pace = Pace()
+        self._finished: list[Finished] = []
         self._trouble: str | None = None
 
     async def progress(self) -> Progress:
@@ -63,21 +65,32 @@ class Run:
         await self._update(status="completed")
 
     async def _work_through(self, header: Header) -> None:
-        # Enough to fill every worker. More would wait between stages, while caches forget them.
-        slots = {stage.worker: stage.limits.slots for stage in self._lineup.stages}
-        room, after = asyncio.Semaphore(sum(slots.values())), 0
+        # A server queues what it has no room for, and so is never left waiting for us. In an
+        # embedded model, a problem that waited between stages would lose its cached question.
+        remote = any(worker.url for worker in self._lineup.profile.workers.values())
+        slots = [stage.limits.slots for stage in self._lineup.stages]
+        room = asyncio.Semaphore(sum(slots) if remote else slots[-1])
         async with asyncio.TaskGroup() as group:
-            while page := await asyncio.to_thread(self._jobs.waiting, self.job.id, after):
+
+            def page_after(row: int) -> asyncio.Task[list[Item]]:
+                return group.create_task(asyncio.to_thread(self._jobs.waiting, self.job.id, row))
+
+            coming = page_after(0)
+            while page := await coming:
+                coming = page_after(page[-1].row)
                 for item in page:
                     await room.acquire()
                     task = group.create_task(self._finish(item, header))
                     task.add_done_callback(lambda _: room.release())
-                after = page[-1].row
 
     async def _finish(self, item: Item, header: Header) -> None:
         outcome = await self._record(item, header)
         self._check(header)
-        await self._jobs.finish(self.job.id, item.row, header, outcome)
+        self._finished.append((item.row, outcome))
+        if len(self._finished) == 1:  # the first to finish stores those that follow it closely
+            await asyncio.sleep(GATHER)
+            results, self._finished = self._finished, []
+            await self._jobs.finish(self.job.id, header, results)
 
     async def _record(self, item: Item, header: Header) -> Outcome | None:
         outcome, tries = Outcome(item.problem.id), 0

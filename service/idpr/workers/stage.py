@@ -75,6 +75,12 @@ class Stage:
         async with self.slot(ticket):
             return await self._complete(request, request.prefill, ticket, "answer")
 
+    async def reason(self, question: str, ticket: Ticket) -> Reply:
+        """Give the slow reply in one piece, which costs us less than a stream that nobody reads."""
+        request = replace(self.request(question, ticket, Priority.LIVE), logprobs=False)
+        async with self.slot(ticket):
+            return await self._complete(request, self.implied + request.prefill, ticket, "answer")
+
     async def force(
         self, question: str, trace: str, cue: Cue, ticket: Ticket, purpose: Purpose
     ) -> Reply:
