@@ -148,4 +148,4 @@ def _minimise(
         torch.autograd.backward(value)
         return value.detach()
 
-    optimiser.step(step)  # type: ignore[no-untyped-call]
+    optimiser.step(step)

@@ -40,8 +40,8 @@ class Stage:
     @property
     def longest(self) -> float:
         """Seconds that a live request can spend here: queue, reply, last probe and repair."""
-        cues = filter(None, (self.spec.probes and self.spec.probes.cue, self.spec.repair))
-        forced = sum(self.limits.allowance(cue.max_tokens) for cue in cues)
+        cues = (self.spec.probes.cue if self.spec.probes else None, self.spec.repair)
+        forced = sum(self.limits.allowance(cue.max_tokens) for cue in cues if cue)
         return self.limits.patience + self.allowance + forced
 
     @asynccontextmanager
