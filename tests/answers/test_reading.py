@@ -214,4 +214,5 @@ def test_reading_time_grows_linearly(start, piece):
         read_answer(text), read_gold(text), answer_key(text)
         return time.process_time() - began
 
-    assert cost(80_000) < 16 * 4 * max(cost(5_000), 0.002)  # quadratic would be 256 times
+    # Quadratic would be 256 times. A pause of the garbage collector may spoil a try.
+    assert any(cost(80_000) < 16 * 4 * max(cost(5_000), 0.002) for _ in range(4))
