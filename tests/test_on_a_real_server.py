@@ -33,6 +33,7 @@ async def settings(tmp_path):
     text = text.replace('Instruct"', 'Instruct"\npatience = 300\nmin_token_rate = 0.1')
     text = text.replace("max_tokens = 96", "max_tokens = 600").replace('"Steps:\\n"', '"1, 2, 3,"')
     text = text.replace("interval = 24", 'markers = [" 8,"]')
+    text = text.replace("max_tokens = 12 } }", 'stop = [",", "\\n"] } }')
     (profile := tmp_path / "counting.toml").write_text(text)
     folders = {"controller": tmp_path / "controller", "data_dir": tmp_path}
     return Settings(profile=str(profile), fast_url=URL, slow_url=URL, audit=0, **folders)
@@ -53,7 +54,7 @@ async def assert_server_goes_idle(site):
             pytest.skip("only vLLM says what it is running")
         return not any(running)
 
-    await until(idle, seconds=10)  # the trace itself would take minutes
+    await until(idle, seconds=10)
 
 
 async def test_question_is_answered_through_both_interfaces(settings):
@@ -74,6 +75,7 @@ async def test_stopped_trace_is_aborted_and_counted_as_its_replay(settings):
     async with serving(settings) as site:
         *_, result = [step async for step in site.service.gateway.answer(Call("id", LONG))]
         await assert_server_goes_idle(site)
+        assert await site.metric("generated_tokens_total", purpose="abandoned") < 40
     history = result.answered.history
     stages = {"fast": Attempt(history.drafts[0]), "slow": Attempt(history.slow, history.probes)}
     again = replay(policy, LONG, Outcome("id", stages), list(stages))

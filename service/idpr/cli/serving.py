@@ -75,13 +75,10 @@ async def _answer(service: "Service", call: "Call") -> "Result":
     async with service.answering():
         if not service.health.ready:
             raise WorkerError(next(iter(service.health.outages.values())))
-        standing = service.controllers.standing
-        for warning in (
-            *service.health.outages.values(),
-            standing.detail * (not standing.controller),
-        ):
-            if warning:
-                print(warning, file=sys.stderr)
+        for outage in service.health.outages.values():
+            print(outage, file=sys.stderr)
+        if not (service.controllers.standing.controller or call.route):
+            print(service.controllers.standing.detail, file=sys.stderr)
         steps = [step async for step in service.gateway.answer(call)]
     assert isinstance(steps[-1], Result)
     return steps[-1]
