@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS jobs (
 {TABLE};
 CREATE TABLE IF NOT EXISTS items (
     job TEXT NOT NULL, problem_id TEXT NOT NULL, copy INTEGER NOT NULL DEFAULT 0,
-    state TEXT NOT NULL DEFAULT 'waiting', header INTEGER, problem TEXT NOT NULL, outcome BLOB,
+    state TEXT NOT NULL DEFAULT 'waiting', header INTEGER, problem TEXT NOT NULL, outcome TEXT,
     UNIQUE (job, problem_id, copy));
 CREATE INDEX IF NOT EXISTS items_by_job ON items (job)
 """
@@ -106,7 +106,7 @@ class Jobs:
 
     def reopen(self, job: str, header: Header, samples: int) -> None:
         """Queue the job for these stages, and have every problem looked at again."""
-        self._run("UPDATE items SET state = 'waiting' WHERE job = ?", job)
+        self._run("UPDATE items SET state = 'waiting' WHERE job = ? AND state != 'waiting'", job)
         self.update(job, header=msgspec.json.encode(header), samples=samples, status="queued")
         self._recount(job)
 
@@ -158,14 +158,9 @@ class Jobs:
         """Write the job's problems, and the outcomes so far, as a pool."""
         problems = self._column(job, "problem", "copy = 0")
         outcomes = self._column(job, "outcome", "outcome IS NOT NULL")
-        write_pool(
-            folder,
-            header,
-            (_decode(each, Problem) for each in problems),
-            (_decode(each, Outcome) for each in outcomes),
-        )
+        write_pool(folder, header, map(msgspec.Raw, problems), map(msgspec.Raw, outcomes))
 
-    def _column(self, job: str, column: str, condition: str) -> Iterator[bytes]:
+    def _column(self, job: str, column: str, condition: str) -> Iterator[str]:
         query = f"SELECT rowid, {column} FROM items WHERE job = ? AND rowid > ? AND {condition}"
         after = 0
         while page := self._run(f"{query} ORDER BY rowid LIMIT ?", job, after, PAGE):
@@ -207,7 +202,7 @@ def _add(db: sqlite3.Connection, job: str, problems: list[Problem]) -> int:
 
 
 def _adopt(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -> bool:
-    row = (job, outcome.id, msgspec.json.encode(outcome), header_id(db, header))
+    row = (job, outcome.id, msgspec.json.encode(outcome).decode(), header_id(db, header))
     first = (
         "UPDATE items SET outcome = ?3, header = ?4 "
         "WHERE job = ?1 AND problem_id = ?2 AND outcome IS NULL"

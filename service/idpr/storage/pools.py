@@ -1,6 +1,7 @@
 """A pool on disk: `problems.jsonl`, and `outcomes.jsonl.gz`, whose first line is a header."""
 
 import gzip
+import io
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -84,14 +85,17 @@ def read_outcomes(folder: Path) -> Iterator[tuple[Header, Outcome]]:
 
 
 def write_pool(
-    folder: Path, header: Header, problems: Iterable[Problem], outcomes: Iterable[Outcome]
+    folder: Path,
+    header: Header,
+    problems: Iterable[Problem | msgspec.Raw],
+    outcomes: Iterable[Outcome | msgspec.Raw],
 ) -> None:
     """Replace each file at once, problems first, so that every outcome always has its problem."""
     with atomic_file(folder / PROBLEMS, private=True) as file:
         file.writelines(map(_line, problems))
     with (
         atomic_file(folder / OUTCOMES, private=True) as file,
-        gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed,
+        io.BufferedWriter(gzip.GzipFile("", "wb", 4, file, mtime=0), 1 << 18) as packed,
     ):
         packed.write(_line(header))
         packed.writelines(map(_line, outcomes))
