@@ -1,4 +1,4 @@
-"""What 8-bit layers change: record the first problems of the `local` pool again, in float32."""
+"""What 8-bit layers change: draft the first problems of the `local` pool again, in float32."""
 
 import argparse
 import asyncio
@@ -7,38 +7,30 @@ from contextlib import aclosing
 from pathlib import Path
 
 from idpr.answers import read_answer, read_gold, same_answer
-from idpr.collection.recorder import record
 from idpr.profiles import load_profile
-from idpr.records import Attempt, Outcome
 from idpr.storage.pools import Pool, read_pool
 from idpr.workers.embedded.worker import EmbeddedWorker
 from idpr.workers.lineup import Lineup
 from idpr.workers.tickets import Ticket
 
 
-def answer(attempt: Attempt) -> str | None:
-    reply = attempt.repair or attempt.reply
-    return read_answer(reply.text, reply.finish_reason).value
-
-
 async def compare(pool: Pool, count: int) -> None:
-    profile, recorded = load_profile("local"), pool.outcomes[:count]
+    profile, outcomes = load_profile("local"), pool.outcomes[:count]
     worker = EmbeddedWorker(profile.workers["fast"].model, "float32")
-    problems, again = [pool.problems[o.id] for o in recorded], [Outcome(o.id) for o in recorded]
+    problems = [pool.problems[outcome.id] for outcome in outcomes]
     async with aclosing(Lineup(profile, {"fast": worker, "slow": worker})) as lineup:
-        await lineup.slow.warm_up()
-        work = zip(problems, again, strict=True)
-        await asyncio.gather(*(record(lineup, p.question, o, Ticket(o.id)) for p, o in work))
+        [fast] = lineup.drafts
+        await fast.warm_up()
+        exact = await asyncio.gather(*(fast.draft(p.question, Ticket(p.id)) for p in problems))
+    int8 = [outcome.stages[fast.name].reply for outcome in outcomes]
     golds = [read_gold(problem.gold or "") for problem in problems]
-    for stage in ("fast", "slow"):
-        int8, exact = ([answer(o.stages[stage]) for o in side] for side in (recorded, again))
-        right = [sum(map(same_answer, side, golds)) for side in (int8, exact)]
-        alike = sum(map(same_answer, int8, exact))
-        print(f"{stage}: {right[0]} right in int8, {right[1]} in float32; {alike} of {count} alike")
-    drafts = [[o.stages["fast"].reply for o in pair] for pair in zip(recorded, again, strict=True)]
+    answers = [[read_answer(r.text, r.finish_reason).value for r in side] for side in (int8, exact)]
+    right = [sum(map(same_answer, side, golds)) for side in answers]
+    alike = sum(map(same_answer, *answers))
+    print(f"{right[0]} right in int8, {right[1]} in float32; {alike} of {count} answers alike.")
     gaps = [
         abs(one - other)
-        for first, second in drafts
+        for first, second in zip(int8, exact, strict=True)
         if first.text == second.text
         for one, other in zip(first.logprobs or (), second.logprobs or (), strict=False)
     ]
