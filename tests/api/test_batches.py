@@ -2,12 +2,14 @@ import asyncio
 import io
 import sqlite3
 import tarfile
+from collections import deque
 from dataclasses import replace
 
 import pytest
 
 from idpr.storage.pools import read_pool
 from tests.harness import EASY, endless, gateway, scripted_workers, serving, slow_script, until
+from tests.scripted_server import Script
 
 pytestmark = pytest.mark.anyio
 
@@ -148,3 +150,22 @@ async def test_replica_hands_batches_to_the_owner(site, tmp_path):
         assert len((await download(replica, batch, tmp_path / "pool")).outcomes) == 30
         assert (await replica.client.get("/batches/none")).status_code == 404
     assert not settings.data_dir.exists()
+
+
+@pytest.mark.parametrize("stage", ["fast", "slow"])
+async def test_batch_waits_its_turn_in_a_worker_that_runs_few_at_a_time(tmp_path, stage):
+    async with gateway(tmp_path, limits="patience = 2\nmin_token_rate = 1000") as site:
+        worker = getattr(site, stage)
+        worker.slots = deque([0.0])
+        worker.script = lambda *_: Script(" Final: 4", delay=0.15)
+        status = await site.finished(await submit(site))
+        assert (status["done"], len(worker.requests)) == (30, 30)
+        assert await site.metric("worker_errors_total") == 0
+
+
+@pytest.mark.parametrize("stage", ["fast", "slow"])
+async def test_batch_s_call_that_hangs_is_made_again(tmp_path, stage):
+    async with gateway(tmp_path, limits="patience = 1\nmin_token_rate = 1000") as site:
+        getattr(site, stage).faults.append("hang")
+        assert (await site.finished(await submit(site)))["done"] == 30
+        assert await site.metric("worker_errors_total", stage=stage, kind="timeout") == 1

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from idpr.errors import WorkerError
 from idpr.profiles import Engine, Fingerprint, Profile, WorkerName
+from idpr.workers.deadlines import Pulse
 from idpr.workers.embedded.worker import EmbeddedWorker
 from idpr.workers.limits import Limits
 from idpr.workers.protocol import Worker
@@ -17,9 +18,11 @@ class Lineup:
 
     def __init__(self, profile: Profile, workers: Mapping[WorkerName, Worker]) -> None:
         self.profile = profile
+        pulses = {worker: Pulse() for worker in workers.values()}
         self.stages = [
-            Stage(spec, workers[spec.worker], Limits.of(profile.workers[spec.worker]))
+            Stage(spec, worker, Limits.of(profile.workers[spec.worker]), pulses[worker])
             for spec in profile.stages
+            for worker in [workers[spec.worker]]
         ]
         *self.drafts, self.slow = self.stages
         self.workers = {stage.spec.worker: stage.worker for stage in self.stages}

@@ -11,6 +11,7 @@ from idpr.policy.pauses import END_OF_THOUGHT
 from idpr.profiles import Cue, Decoding, StageSpec
 from idpr.records import Reply
 from idpr.workers.admission import Admission
+from idpr.workers.deadlines import Deadline, Pulse
 from idpr.workers.limits import Limits
 from idpr.workers.prompts import opening, turn
 from idpr.workers.protocol import Json, Priority, Request, Worker
@@ -22,7 +23,7 @@ START_OF_THOUGHT = "<think>"
 class Stage:
     """Every call is charged to a ticket, and ends in a reply or an `IdprError` in bounded time."""
 
-    def __init__(self, spec: StageSpec, worker: Worker, limits: Limits) -> None:
+    def __init__(self, spec: StageSpec, worker: Worker, limits: Limits, pulse: Pulse) -> None:
         self.spec = spec
         self.name = spec.name
         self.worker = worker
@@ -31,6 +32,7 @@ class Stage:
         # Shown before a reply, so that a thought looks the same whoever opened it.
         self.implied = START_OF_THOUGHT if spec.starts_in_thought else ""
         self._opening = opening(spec.prompt)
+        self._pulse = pulse  # of all background work on this worker
 
     @property
     def allowance(self) -> float:
@@ -51,6 +53,12 @@ class Stage:
             yield
         finally:
             self.admission.release(ticket.background)
+
+    def deadline(self, ticket: Ticket, total: float, silence: float) -> Deadline:
+        """Background work may wait its turn inside a worker for as long as that gets on with it."""
+        if ticket.background:
+            return Deadline(total * self.limits.slots, silence, self._pulse)
+        return Deadline(total, silence, Pulse())
 
     def request(self, question: str, ticket: Ticket, priority: Priority) -> Request:
         return Request(
@@ -134,9 +142,11 @@ class Stage:
         self, request: Request, start: str, ticket: Ticket, purpose: Purpose
     ) -> Reply:
         spend, started = ticket.charge(self.name, purpose), time.monotonic()
+        allowance = self.limits.allowance(request.decoding.max_tokens)
         with self.watching(spend):
-            async with asyncio.timeout(self.limits.allowance(request.decoding.max_tokens)):
+            async with self.deadline(ticket, allowance, allowance) as deadline:
                 reply = await self.worker.complete(request)
+        deadline.pulse.beat()
         spend.update(reply)
         spend.seconds = time.monotonic() - started
         return replace(reply, text=start + reply.text, latency=spend.seconds)

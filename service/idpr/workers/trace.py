@@ -23,6 +23,7 @@ class Trace:
         self._ticket = ticket
         self._spend = ticket.charge(stage.name, "answer")
         self._started = time.monotonic()
+        self._deadline = stage.deadline(ticket, stage.allowance, stage.limits.patience)
         self._start = stage.implied + stage.spec.prompt.prefill
         self._pieces: list[str] = []
         self._finder = stage.spec.probes and PauseFinder(stage.spec.probes)
@@ -53,7 +54,7 @@ class Trace:
 
     async def probe(self, pause: Pause) -> Probe:
         assert self._stage.spec.probes, "only a schedule makes pauses"
-        if time.monotonic() > self._started + self._stage.allowance:
+        if time.monotonic() > self._deadline.end:
             raise WorkerError("No time is left for a probe.", "timeout")
         cue, text = self._stage.spec.probes.cue, self.until(pause)
         try:
@@ -91,19 +92,16 @@ class Trace:
             self._events.put_nowait(error)
 
     async def _forward(self) -> None:
-        stage, now = self._stage, asyncio.get_running_loop().time
+        stage = self._stage
         request = stage.request(self._question, self._ticket, Priority.LIVE)
         request = replace(request, logprobs=False, session=self._ticket.id)
-        patience, deadline, renewed = stage.limits.patience, now() + stage.allowance, now()
-        async with asyncio.timeout(patience) as limit, aclosing(stage.worker.stream(request)) as s:
-            async for event in s:
+        async with self._deadline as deadline, aclosing(stage.worker.stream(request)) as events:
+            async for event in events:
+                deadline.pulse.beat()
                 self._spend.update(event)
                 if isinstance(event, Reply):
                     self._spend.seconds = time.monotonic() - self._started
                 self._events.put_nowait(event)
-                if now() - renewed > patience / 16:  # a new timer for each token would cost more
-                    renewed = now()
-                    limit.reschedule(min(renewed + patience, deadline))
 
 
 @asynccontextmanager
