@@ -1,8 +1,7 @@
 """Split a growing reply into reasoning and content."""
 
 from idpr.events import Content, Reasoning
-from idpr.policy.pauses import END_OF_THOUGHT
-from idpr.workers.stage import START_OF_THOUGHT
+from idpr.records import END_OF_THOUGHT, START_OF_THOUGHT
 from idpr.workers.stops import StopFilter
 
 

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Literal
 
+START_OF_THOUGHT, END_OF_THOUGHT = "<think>", "</think>"
+
 # "stopped" marks a trace that the stop rule ended; only "stop" means that the model finished.
 FinishReason = Literal["stop", "length", "stopped", "abort"]
 PauseKind = Literal["marker", "interval"]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from idpr.answers.keys import answer_key
 from idpr.answers.phrases import SENTENCE_END, bare_value, ending, sentence_value
 from idpr.answers.statements import BOX, Form, Statement, statements
+from idpr.records import END_OF_THOUGHT, START_OF_THOUGHT
 
 REPEATING = 0.5  # the repetition from which a reply is penalised
 TAIL_CHARS = 4000  # a loop shows at the end of a text, however long the text is
@@ -70,7 +71,7 @@ def repetition(text: str) -> float:
 
 def without_thought(text: str) -> str:
     """Keep what follows the thought, whose opening tag may have been part of the prompt."""
-    return text.rpartition("</think>")[2].partition("<think>")[0]
+    return text.rpartition(END_OF_THOUGHT)[2].partition(START_OF_THOUGHT)[0]
 
 
 def _before_next_problem(text: str, found: list[Statement]) -> list[Statement]:

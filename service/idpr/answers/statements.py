@@ -22,12 +22,12 @@ _UNBRACED_BOX = re.compile(r"\\boxed ([^\s${}]{1,40})")
 _LISTED = re.compile(
     r"(?:[\s$]|\\[()\[\]]|\\quad)*(?:,|,? ?and|\\text\{ ?and ?\})(?:[\s$]|\\[(\[]|\\quad)*"
 )
+# Starting with one class of characters makes the search several times faster.
 _MARKER = re.compile(
-    r"(?=[fa#<])(?:(?P<final>(?<![\w-])final(?: answer)?[*_ ]{0,3}[:：]"
-    r"|(?<![\w-])final answer[*_ ]{0,3}(?=\r?\n)|<answer>)"
-    r"|(?P<hash>(?<!#)####(?!#))"
-    r"|(?P<line>\banswer(?: is\b:?|[*_ ]{0,3}:)))",
-    re.IGNORECASE,
+    r"[FfAa#<](?i:(?P<final>(?<=f)inal(?<![\w-]final)"
+    r"(?:(?: answer)?[*_ ]{0,3}[:：]| answer[*_ ]{0,3}(?=\r?\n))|(?<=<)answer>)"
+    r"|(?P<hash>(?<=#)(?<!##)###(?!#))"
+    r"|(?P<line>nswer(?<=\banswer)(?: is\b:?|[*_ ]{0,3}:)))"
 )
 # The rest of the marker's line or, when that is empty, the next line or displayed formula.
 _STATED = re.compile(r"[\s*_:]*(?:(?:\\\[|\$\$)\s*)?([^\n]*?)(\n|</answer>|\Z)")

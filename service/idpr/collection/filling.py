@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 
-from idpr.collection.client import RemoteRun, Service
+from idpr.collection.endpoint import Endpoint
 from idpr.collection.progress import Progress
+from idpr.collection.remote_run import RemoteRun
 from idpr.collection.runner import Run, header_of
 from idpr.collection.workspace import Workspace
 from idpr.workers.lineup import Lineup
@@ -32,6 +33,6 @@ async def fill_here(workspace: Workspace, lineup: Lineup, samples: int, show: Sh
 async def fill_through(
     workspace: Workspace, url: str, key: str | None, samples: int, show: Show
 ) -> None:
-    async with aclosing(Service(url, key)) as service:
+    async with aclosing(Endpoint(url, key)) as service:
         workspace.start(await service.header(), samples)
         await RemoteRun(workspace.jobs, workspace.job, service, show).complete()

@@ -5,7 +5,8 @@ import sqlite3
 import time
 from asyncio import Future
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -13,14 +14,15 @@ from typing import Any, Literal
 import msgspec
 
 from idpr.errors import NotFound, TooLarge
-from idpr.records import Origin, Outcome, Problem
+from idpr.records import Outcome, Problem
 from idpr.storage.database import Database
 from idpr.storage.headers import TABLE, Header, header_id
 from idpr.storage.pools import write_pool
 
 FORMAT = 1
 MAX_PROBLEMS = 1_000_000
-PAGE = 256
+PAGE = 256  # rows
+LOAD = 1 << 20  # bytes of problems in a transaction, each of which rewrites much of the index
 
 Status = Literal["loading", "queued", "running", "completed", "cancelled", "failed"]
 Finished = tuple[int, Outcome | None]  # an item's row, and its outcome unless it is skipped
@@ -82,9 +84,8 @@ class Jobs:
 
     def add(self, job: str, problems: Iterable[Problem]) -> None:
         """Add problems; one that is there already keeps its place, and may gain a gold answer."""
-        pending = iter(problems)
-        while page := list(islice(pending, PAGE)):
-            if self.database.call(lambda db: _add(db, job, page)) > MAX_PROBLEMS:
+        for load in _loads(problems):
+            if self.database.call(partial(_add, job, load)) > MAX_PROBLEMS:
                 raise TooLarge(f"A batch holds at most {MAX_PROBLEMS:,} problems.")
 
     def adopt(self, job: str, outcomes: Iterable[tuple[Header, Outcome]]) -> int:
@@ -96,13 +97,16 @@ class Jobs:
             )
         return strays
 
-    def rows_of(self, job: str, problem_id: str) -> list[tuple[int, Origin]]:
-        """Where a problem stands in the job, and how it came there."""
-        query = "SELECT rowid, outcome FROM items WHERE job = ? AND problem_id = ?"
-        return [
-            (row, _decode(outcome, Outcome).origin if outcome else "collected")
-            for row, outcome in self._run(query, job, problem_id)
-        ]
+    def placed(self, job: str, outcomes: Sequence[Outcome]) -> list[Finished]:
+        """Pair outcomes that were recorded elsewhere with their rows, whose origins they take."""
+        by_id = {outcome.id: outcome for outcome in outcomes}
+        rows = self._run(
+            "SELECT rowid, problem_id, json_extract(outcome, '$.origin') FROM items "
+            "WHERE job = ? AND problem_id IN (SELECT value FROM json_each(?))",
+            job,
+            msgspec.json.encode(list(by_id)).decode(),
+        )
+        return [(row, replace(by_id[name], origin=was or "collected")) for row, name, was in rows]
 
     def reopen(self, job: str, header: Header, samples: int) -> None:
         """Queue the job for these stages, and have every problem looked at again."""
@@ -182,16 +186,29 @@ class Jobs:
         return self.database.call(lambda db: db.execute(statement, values).fetchall())
 
 
-def _add(db: sqlite3.Connection, job: str, problems: list[Problem]) -> int:
-    rows = [(job, each.id, msgspec.json.encode(each).decode()) for each in problems]
-    added = db.executemany(
-        "INSERT OR IGNORE INTO items (job, problem_id, problem) VALUES (?, ?, ?)", rows
-    ).rowcount
+def _loads(problems: Iterable[Problem]) -> Iterator[list[msgspec.Raw]]:
+    load, size = [], 0
+    for problem in problems:
+        load.append(encoded := msgspec.Raw(msgspec.json.encode(problem)))
+        if (size := size + len(encoded)) > LOAD:
+            yield load
+            load, size = [], 0
+    yield load
+
+
+def _add(job: str, rows: list[msgspec.Raw], db: sqlite3.Connection) -> int:
+    values = (job, msgspec.json.encode(rows).decode())
+    insert = (
+        "INTO items (job, problem_id, problem) "
+        "SELECT ?1, json_extract(value, '$.id'), value FROM json_each(?2)"
+    )
+    added = db.execute(f"INSERT OR IGNORE {insert}", values).rowcount
     if added < len(rows):
-        db.executemany(
-            "UPDATE items SET problem = ?3 WHERE job = ?1 AND problem_id = ?2 "
-            "AND json_extract(problem, '$.gold') IS NULL",
-            [row for row, each in zip(rows, problems, strict=True) if each.gold is not None],
+        db.execute(
+            f"INSERT {insert} WHERE json_extract(value, '$.gold') IS NOT NULL "
+            "ON CONFLICT (job, problem_id, copy) DO UPDATE SET problem = excluded.problem "
+            "WHERE json_extract(problem, '$.gold') IS NULL",
+            values,
         )
     (total,) = db.execute(
         "UPDATE jobs SET total = total + ?, duplicates = duplicates + ? WHERE id = ? "

@@ -1,9 +1,7 @@
 """Find the places where a growing trace may be probed."""
 
 from idpr.profiles import Schedule
-from idpr.records import Pause, PauseKind
-
-END_OF_THOUGHT = "</think>"
+from idpr.records import END_OF_THOUGHT, Pause, PauseKind
 
 
 class PauseFinder:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from idpr.profiles import Decoding, Engine
 from idpr.records import Reply
 
@@ -19,8 +21,9 @@ class Priority(IntEnum):
     BACKGROUND = 2  # batches, audits and shadow calls
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True, cache_hash=True):
+    """A conversation is a key on every call, and so keeps its messages' hashes."""
+
     role: str
     content: str
 

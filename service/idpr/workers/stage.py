@@ -7,17 +7,14 @@ from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 
 from idpr.errors import BadInput, WorkerError
-from idpr.policy.pauses import END_OF_THOUGHT
 from idpr.profiles import Cue, Decoding, StageSpec
-from idpr.records import Reply
+from idpr.records import END_OF_THOUGHT, START_OF_THOUGHT, Reply
 from idpr.workers.admission import Admission
 from idpr.workers.deadlines import Deadline, Pulse
 from idpr.workers.limits import Limits
 from idpr.workers.prompts import opening, turn
 from idpr.workers.protocol import Json, Priority, Request, Worker
 from idpr.workers.tickets import Purpose, Spend, Ticket
-
-START_OF_THOUGHT = "<think>"
 
 
 class Stage:
@@ -61,10 +58,12 @@ class Stage:
         return Deadline(total, silence, Pulse())
 
     def request(self, question: str, ticket: Ticket, priority: Priority) -> Request:
+        """Only a draft, or an answer forced like one, is weighed by its log-probabilities."""
         return Request(
             messages=(*self._opening, turn(self.spec.prompt, question)),
             decoding=self.spec.decoding,
             prefill=self.spec.prompt.prefill,
+            logprobs=priority == Priority.DRAFT,
             opening=len(self._opening),
             priority=Priority.BACKGROUND if ticket.background else priority,
         )
@@ -85,7 +84,7 @@ class Stage:
 
     async def reason(self, question: str, ticket: Ticket) -> Reply:
         """Give the slow reply in one piece, which costs us less than a stream that nobody reads."""
-        request = replace(self.request(question, ticket, Priority.LIVE), logprobs=False)
+        request = self.request(question, ticket, Priority.LIVE)
         async with self.slot(ticket):
             return await self._complete(request, self.implied + request.prefill, ticket, "answer")
 

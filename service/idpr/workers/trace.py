@@ -94,7 +94,7 @@ class Trace:
     async def _forward(self) -> None:
         stage = self._stage
         request = stage.request(self._question, self._ticket, Priority.LIVE)
-        request = replace(request, logprobs=False, session=self._ticket.id)
+        request = replace(request, session=self._ticket.id)
         async with self._deadline as deadline, aclosing(stage.worker.stream(request)) as events:
             async for event in events:
                 deadline.pulse.beat()

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -78,6 +79,11 @@ async def test_a_call_is_one_round_trip(server, worker):
     await drain(worker.stream(ask("Second?")))
     await worker.complete(ask("Third?", TRACE))
     assert server.paths == ["/v1/completions"] * 2
+
+
+async def test_first_calls_share_one_rendering(server, worker):
+    await asyncio.gather(*(worker.complete(ask(f"{n}?")) for n in range(20)))
+    assert (server.paths.count("/detokenize"), len(server.requests)) == (1, 20)
 
 
 async def test_each_stage_has_its_own_opening(server, worker):

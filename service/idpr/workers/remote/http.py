@@ -1,9 +1,9 @@
-"""Connections to a worker, and bounded reads of what it sends."""
+"""Connections to a worker."""
 
 import asyncio
 import socket
 from base64 import b64encode
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -17,16 +17,15 @@ from yarl import URL
 from idpr.errors import BadInput
 from idpr.workers.protocol import Json
 from idpr.workers.remote.faults import Fault, refusal
+from idpr.workers.remote.receiving import BROKEN, SMALL_REPLY, read
 from idpr.workers.remote.wire import Failure, decode
 
 CONNECT_TIMEOUT = 3.0  # seconds
 ASK_TIMEOUT = 5.0  # for a question that needs no generation
 IDLE_EXPIRY = 3.0  # both engines close an idle connection after 5 seconds
-SMALL_REPLY = 4 << 20  # bytes
 SESSION_HEADER = "X-Session-ID"
 
 Vet = Callable[[str], Awaitable[None]]
-_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 # A host that vanishes sends no reset, so without these a silent generation waits for its deadline.
 _KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
@@ -102,7 +101,7 @@ class Client:
             raise Fault("cannot be reached: check that it is running", "unreachable") from None
         except aiohttp.ClientResponseError:
             raise Fault("does not speak HTTP", "bad_reply") from None
-        except _BROKEN:
+        except BROKEN:
             raise Fault("closed the connection without a reply", "lost") from None
         if response.status == 200:
             return response
@@ -120,63 +119,6 @@ class Client:
             url = self._base.with_host(address).with_path(path, keep_query=True)
             self._urls[address, route] = url
         return url
-
-
-async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """Return a whole body of at most `limit` bytes, and close the response."""
-    pieces = []
-    try:
-        while piece := await response.content.readany():
-            if (limit := limit - len(piece)) < 0:
-                raise _too_large()
-            pieces.append(piece)
-    except _BROKEN:
-        raise _cut() from None
-    finally:
-        response.close()
-    return b"".join(pieces)
-
-
-def payloads(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerator[bytes, None]:
-    """Yield each event of a stream, or else the one body."""
-
-    async def whole() -> AsyncGenerator[bytes, None]:
-        yield await read(response, limit)
-
-    streamed = response.headers.get("Content-Type", "").startswith("text/event-stream")
-    return _events(response, limit) if streamed else whole()
-
-
-async def _events(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerator[bytes, None]:
-    """Yield the data of each server-sent event up to [DONE], and close the response."""
-    partial: list[bytes] = []
-    try:
-        while piece := await response.content.readany():
-            if (limit := limit - len(piece)) < 0:
-                raise _too_large()
-            *lines, rest = piece.split(b"\n")
-            if lines and partial:
-                lines[0], partial = b"".join([*partial, lines[0]]), []
-            if rest:
-                partial.append(rest)
-            for line in lines:
-                if line.startswith(b"data:") and (data := line[5:].strip()):
-                    if data == b"[DONE]":
-                        await _let_end(response)
-                        return
-                    yield data
-    except _BROKEN:
-        raise _cut() from None
-    finally:
-        response.close()
-
-
-async def _let_end(response: aiohttp.ClientResponse) -> None:
-    """Wait a moment for the body's last bytes, so that the connection can be used again."""
-    if not response.content.is_eof():
-        with suppress(*_BROKEN):
-            async with asyncio.timeout(0.05):
-                await response.content.wait_eof()
 
 
 class _VettingConnector(aiohttp.TCPConnector):
@@ -242,11 +184,3 @@ def _encode(body: Json) -> bytes:
         return msgspec.json.encode(body)
     except UnicodeEncodeError:
         raise BadInput("The request holds a lone surrogate: send valid Unicode text.") from None
-
-
-def _too_large() -> Fault:
-    return Fault("sent far more than the request allows", "bad_reply")
-
-
-def _cut() -> Fault:
-    return Fault("closed the connection in the middle of a reply", "lost")

@@ -4,6 +4,7 @@ Templates strip or prefill think tags and trim white space, and reasoning parser
 apart, so only a raw prompt continues a trace byte for byte.
 """
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from time import monotonic
@@ -12,7 +13,8 @@ from idpr.errors import BadInput
 from idpr.workers.protocol import Json, Message
 from idpr.workers.remote.discovery import LLAMA_CPP, VLLM, Served
 from idpr.workers.remote.faults import PASSING, Fault
-from idpr.workers.remote.http import SMALL_REPLY, Client, read
+from idpr.workers.remote.http import Client
+from idpr.workers.remote.receiving import SMALL_REPLY, read
 from idpr.workers.remote.wire import Rendering, Tokens, decode
 
 Conversation = tuple[Message, ...]
@@ -31,6 +33,7 @@ class Openings:
         self._client = client
         self._address = address
         self._forms: dict[Conversation, tuple[float, str | None]] = {}
+        self._coming: dict[Conversation, asyncio.Event] = {}
 
     async def render(self, served: Served, messages: Conversation) -> str | None:
         """Return the opening, or None if the server will not show it."""
@@ -41,9 +44,10 @@ class Openings:
         # The white space at its edges stays, for the template to keep or trim.
         blank = (*earlier, Message(last.role, last.content.replace(question, _BLANK, 1)))
         expiry, form = self._forms.get(blank, (None, None))
-        if expiry is None or expiry < monotonic():
-            if expiry is not None:  # other calls keep the old form meanwhile
-                self._keep(blank, form)
+        if expiry is None:
+            form = await self._first_form(served, blank)
+        elif expiry < monotonic():
+            self._keep(blank, form)  # for other calls meanwhile
             self._keep(blank, form := await self._ask(served, blank))
         if form is None:
             return None
@@ -55,6 +59,20 @@ class Openings:
         """Leave rendering to the server for a while, since it refused a raw prompt."""
         for blank in list(self._forms):
             self._keep(blank, None)
+
+    async def _first_form(self, served: Served, blank: Conversation) -> str | None:
+        """A burst of calls waits for one rendering; should that fail, each asks for itself."""
+        if coming := self._coming.get(blank):
+            await coming.wait()
+        if blank in self._forms:
+            return self._forms[blank][1]
+        self._coming[blank] = coming = asyncio.Event()
+        try:
+            self._keep(blank, form := await self._ask(served, blank))
+        finally:
+            self._coming.pop(blank, None)
+            coming.set()
+        return form
 
     def _keep(self, blank: Conversation, form: str | None) -> None:
         self._forms.pop(blank, None)

@@ -2,13 +2,12 @@
 
 from time import monotonic
 
-from idpr.records import FinishReason, Reply
+from idpr.records import END_OF_THOUGHT, START_OF_THOUGHT, FinishReason, Reply
 from idpr.workers.protocol import Delta, Json, Request
 from idpr.workers.remote.confidence import Confidence
 from idpr.workers.remote.faults import Fault
 from idpr.workers.remote.wire import Chunk, Turn
 
-OPEN, CLOSE = "<think>", "</think>"
 _FINISHES: dict[str, FinishReason] = {"stop": "stop", "length": "length"}
 
 
@@ -94,13 +93,13 @@ class Transcript:
         """Put back the think tags that a reasoning parser took out."""
         text = turn.reasoning or turn.reasoning_content or ""
         # A parser does not see the prefill, so after a closed thought it mislabels the content.
-        if text and not self._thinking and CLOSE not in self._prefill:
+        if text and not self._thinking and END_OF_THOUGHT not in self._prefill:
             self._thinking = True
             if not self._prefill:
-                text = OPEN + text
+                text = START_OF_THOUGHT + text
         if turn.content and self._thinking:
             self._thinking = False
-            text += CLOSE
+            text += END_OF_THOUGHT
         return text + (turn.content or "")
 
     def _after_echo(self, text: str) -> str:

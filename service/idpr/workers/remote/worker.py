@@ -16,8 +16,9 @@ from idpr.workers.protocol import Delta, Json, Priority, Request
 from idpr.workers.remote import bodies
 from idpr.workers.remote.discovery import LLAMA_CPP, Served
 from idpr.workers.remote.faults import PASSING, Fault, embedded_error
-from idpr.workers.remote.http import SMALL_REPLY, Client, payloads
+from idpr.workers.remote.http import Client
 from idpr.workers.remote.merging import merged
+from idpr.workers.remote.receiving import SMALL_REPLY, payloads
 from idpr.workers.remote.replicas import Replica, Replicas, digest
 from idpr.workers.remote.transcript import Tally, Transcript, check_finish
 from idpr.workers.remote.wire import Chunk, decode

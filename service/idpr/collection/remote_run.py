@@ -3,65 +3,26 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import aiohttp
 import msgspec
 
-from idpr.collection.jobs import Item, Job, Jobs
+from idpr.collection.endpoint import Endpoint
+from idpr.collection.jobs import PAGE, Item, Job, Jobs
 from idpr.collection.progress import Progress
 from idpr.collection.recorder import still_valid
-from idpr.errors import BadInput, IdprError, Mismatch, NotFound, WorkerError
+from idpr.errors import IdprError, Mismatch, NotFound, WorkerError
 from idpr.storage.archives import CHUNK, unpack
-from idpr.storage.pools import Header, read_outcomes
-
-
-class Service:
-    """The batch endpoint of a service, as a client sees it."""
-
-    def __init__(self, url: str, key: str | None) -> None:
-        self._url = url.rstrip("/")
-        self._session = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {key}"} if key else None,
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=600),
-        )
-
-    async def header(self) -> Header:
-        if (stages := (await self.json("GET", "/status")).get("recording")) is None:
-            raise WorkerError("The service has not reached its workers yet.")
-        return msgspec.convert(stages, Header)
-
-    async def json(self, method: str, path: str, **options: Any) -> Any:
-        async with self.call(method, path, **options) as response:
-            return await response.json()
-
-    @asynccontextmanager
-    async def call(
-        self, method: str, path: str, **options: Any
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        try:
-            async with self._session.request(method, self._url + path, **options) as response:
-                if not response.ok:
-                    cause = (await response.json())["error"]["message"]
-                    kind = {404: NotFound, 503: WorkerError}.get(response.status, BadInput)
-                    raise kind(f"The service refused: {cause}")
-                yield response
-        except (aiohttp.ClientError, TimeoutError, KeyError) as error:
-            cause = type(error).__name__
-            raise WorkerError(f"No idpr service answers at {self._url} ({cause}).") from error
-
-    async def aclose(self) -> None:
-        await self._session.close()
+from idpr.storage.pools import read_outcomes
 
 
 class RemoteRun:
     """The batch's id is kept with the job, so a second `collect` picks the same batch up."""
 
     def __init__(
-        self, jobs: Jobs, job: Job, service: Service, show: Callable[[Progress], None]
+        self, jobs: Jobs, job: Job, service: Endpoint, show: Callable[[Progress], None]
     ) -> None:
         assert job.header, "the workspace has been started"
         self._jobs = jobs
@@ -135,12 +96,12 @@ class RemoteRun:
                     async for chunk in response.content.iter_chunked(CHUNK):
                         file.write(chunk)
             unpack(archive, archive.parent)
-            for header, outcome in read_outcomes(archive.parent):
-                if header.fingerprints != self._header.fingerprints:
+            recorded = read_outcomes(archive.parent)
+            while page := list(islice(recorded, PAGE)):
+                if any(header.fingerprints != self._header.fingerprints for header, _ in page):
                     self._jobs.update(self._job.id, remote=None)
                     raise Mismatch(f"The service recorded {batch} with other stages; run again.")
-                rows = self._jobs.rows_of(self._job.id, outcome.id)
-                placed = [(row, replace(outcome, origin=origin)) for row, origin in rows]
+                placed = self._jobs.placed(self._job.id, [outcome for _, outcome in page])
                 await self._jobs.finish(self._job.id, self._header, placed)
 
     async def _waiting(self) -> AsyncIterator[Item]:
