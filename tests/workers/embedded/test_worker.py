@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import aclosing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -104,6 +105,21 @@ async def test_shared_opening_changes_no_reply_whatever_the_load(worker):
     assert (unshared.text, unshared.prompt_tokens) == (alone.text, alone.prompt_tokens)
     assert unshared.logprobs == pytest.approx(alone.logprobs, abs=0.15)
     assert alone.cached_tokens > 100
+
+
+@pytest.mark.skipif(not int8.available(), reason="only integer layers are exact")
+@pytest.mark.parametrize("temperature", [0, 0.4])
+async def test_guessed_tokens_save_steps_and_change_nothing(worker, monkeypatch, temperature):
+    stage = Lineup(load_profile("tiny"), {"fast": worker, "slow": worker}).slow
+    asked = stage.request("Ana has 12 pens and buys 30 more. How many?", Ticket(""), Priority.DRAFT)
+    asked = replace(asked, decoding=Decoding(max_tokens=20, temperature=temperature), seed=1)
+    model, _ = await worker._loaded()
+    monkeypatch.setattr(model, "logits", steps := Mock(wraps=model.logits))
+    guessing = await worker.complete(asked)
+    assert steps.call_count < guessing.tokens
+    monkeypatch.setattr("idpr.workers.embedded.guesses.LONGEST_MATCH", 0)
+    plain = await worker.complete(asked)
+    assert (guessing.text, guessing.logprobs) == (plain.text, plain.logprobs)
 
 
 async def test_stream_adds_up_to_the_reply_and_ends_at_a_stop_string(worker):

@@ -34,6 +34,8 @@ class Model:
         self.quantised = dtype == "int8"
         if self.quantised and (self.device.type != "cpu" or not int8.available()):
             raise WorkerError('int8 needs an x86 CPU with AVX2: set precision = "auto".')
+        # So few tokens a step cost hardly more than one, where reading the weights takes the time.
+        self.free_width = 4 if self.quantised or self.device.type != "cpu" else 1
         folder = fetch(name)
         log.info("Loading %s as %s on the %s.", name, dtype, self.device.type.upper())
         transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]

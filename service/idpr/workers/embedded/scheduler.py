@@ -15,12 +15,12 @@ from idpr.workers.embedded.sequence import Sequence
 
 log = logging.getLogger(__name__)
 
-FREE_WIDTH = 4  # so few tokens cost no more than one: reading the weights takes the time
 FULL_STEP_EVERY = 8  # the share of steps that less urgent sequences keep
 SHORT = 1024  # tokens; exact attention over a longer prompt would take too long
 KEPT_BYTES = 1 << 29  # of finished sequences' caches, for later prompts that start alike
 
 Prefix = tuple[Tokens, list[int], torch.Tensor | None]  # an opening, more tokens, their cache
+Result = tuple[torch.Tensor, int, list[float]]  # log-probabilities, the best token, the best two
 
 
 class Scheduler:
@@ -64,16 +64,20 @@ class Scheduler:
     def _choose(self) -> list[Sequence]:
         ranked = sorted(self._running, key=lambda each: each.request.priority)
         urgent = sum(each.request.priority == ranked[0].request.priority for each in ranked)
-        width = max(urgent, FREE_WIDTH)
+        width = max(urgent, self._model.free_width)
         self._narrow_steps = (self._narrow_steps + 1) % FULL_STEP_EVERY * (width < len(ranked))
         if not self._narrow_steps:
             return ranked
         return ranked[:urgent] + [each for each in ranked[urgent:width] if _decoding(each)]
 
     def _step(self, sequences: list[Sequence]) -> None:
+        """Guessed tokens ride in the free width, each computed just as its own step would be."""
         tokens: list[int] = []
-        spans, rows, due = [], [], []
+        spans: list[Span] = []
+        rows: list[int] = []
+        due = []
         room = self._step_tokens  # for prompts; a decoding sequence always gets its one token
+        spare = (self._model.free_width - len(sequences)) // max(len(sequences), 1)
         for sequence in sequences:
             reading = not _decoding(sequence)
             if sequence.cancelled or (reading and room <= 0):
@@ -85,29 +89,30 @@ class Scheduler:
             start = sequence.computed
             end = min(len(sequence.tokens), start + max(room, 1))
             room -= (end - start) * reading
-            opening = self._model.opening_cache(sequence.opening) if sequence.opening else None
-            exact = reading and self._model.quantised and sequence.prompt_tokens <= SHORT
-            spans.append(Span(sequence.reserve(end), start, end, exact, opening))
-            tokens += sequence.tokens[start:end]
-            due.append((sequence, end))
-            if end == len(sequence.tokens):
-                rows.append(len(tokens) - 1)
+            answers = end == len(sequence.tokens)
+            guesses = sequence.guess(spare) if answers else []
+            spans += self._spans(sequence, end, len(guesses))
+            tokens += sequence.tokens[start:end] + guesses
+            due.append((sequence, end, guesses, len(rows)))
+            if answers:
+                rows += range(len(tokens) - len(guesses) - 1, len(tokens))
         if not spans:
             return
         logprobs = self._model.logits(tokens, spans, rows).log_softmax(-1)
-        for sequence, end in due:
-            sequence.computed = end
-        self._extend([each for each, end in due if end == len(each.tokens)], logprobs)
-
-    def _extend(self, sequences: list[Sequence], logprobs: torch.Tensor) -> None:
         top = logprobs.topk(2)
-        best = zip(top.indices[:, 0].tolist(), top.values.tolist(), strict=True)
-        for sequence, row, (token, (first, second)) in zip(sequences, logprobs, best, strict=True):
-            logprob = first
-            if sequence.request.decoding.temperature > 0:
-                token = sequence.sample(row)
-                logprob = float(row[token])
-            sequence.append(token, round(logprob, 5), round(first - second, 4))
+        results = list(zip(logprobs, top.indices[:, 0].tolist(), top.values.tolist(), strict=True))
+        for sequence, end, guesses, row in due:
+            sequence.computed = end
+            if end == len(sequence.tokens):
+                _extend(sequence, guesses, results[row:])
+
+    def _spans(self, sequence: Sequence, end: int, guessed: int) -> list[Span]:
+        cache = sequence.reserve(end + guessed)
+        opening = self._model.opening_cache(sequence.opening) if sequence.opening else None
+        short = sequence.prompt_tokens <= SHORT
+        exact = not _decoding(sequence) and self._model.quantised and short
+        guesses = (Span(cache, at, at + 1, False, opening) for at in range(end, end + guessed))
+        return [Span(cache, sequence.computed, end, exact, opening), *guesses]
 
     def _has_room(self, sequence: Sequence) -> bool:
         """Slots bound the memory of short sequences; long ones take turns when it is scarce."""
@@ -146,6 +151,19 @@ class Scheduler:
             sequence.tell(WorkerError(message))
         self._running.clear()
         self._kept.clear()
+
+
+def _extend(sequence: Sequence, guesses: list[int], results: list[Result]) -> None:
+    """Take the next token, and one more for each guess in a row that it proves right."""
+    for guess, (logprobs, token, (first, second)) in zip([*guesses, None], results, strict=False):
+        logprob = first
+        if sequence.request.decoding.temperature > 0:
+            token = sequence.sample(logprobs)
+            logprob = float(logprobs[token])
+        sequence.append(token, round(logprob, 5), round(first - second, 4))
+        if token != guess or sequence.finished:
+            return
+        sequence.computed += 1
 
 
 def _decoding(sequence: Sequence) -> bool:

@@ -8,6 +8,7 @@ from tokenizers.decoders import DecodeStream
 from torch import Tensor
 
 from idpr.records import FinishReason, Reply
+from idpr.workers.embedded.guesses import Guesser
 from idpr.workers.embedded.model import Model, Tokens
 from idpr.workers.protocol import Delta, Request
 from idpr.workers.stops import StopFilter
@@ -36,6 +37,7 @@ class Sequence:
         self.limit = min(
             len(prompt) + request.decoding.max_tokens, model.engine.context - len(opening)
         )
+        self._guesser = Guesser((*opening, *prompt))
         self._decoder = DecodeStream(skip_special_tokens=True)
         self._stops = StopFilter(request.decoding.stop)
         self._pieces: list[str] = []
@@ -60,6 +62,9 @@ class Sequence:
         self.computed = positions
         self._cached += positions
 
+    def guess(self, count: int) -> list[int]:
+        return self._guesser.guess(min(count, self.limit - len(self.tokens) - 1))
+
     def sample(self, logprobs: Tensor) -> int:
         decoding = self.request.decoding
         chances = (logprobs.cpu().double() / max(decoding.temperature, 1e-6)).softmax(-1)
@@ -70,6 +75,7 @@ class Sequence:
     def append(self, token: int, logprob: float, margin: float) -> None:
         """Take the next token, and tell the listener what it adds."""
         self.tokens.append(token)
+        self._guesser.add(token)
         self._logprobs.append(logprob)
         self._margins.append(margin)
         piece = self._decoder.step(self._model.tokenizer.backend_tokenizer, token) or ""
