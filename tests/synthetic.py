@@ -17,7 +17,8 @@ from idpr.policy.stopping import StopRule
 from idpr.profiles import Fingerprint
 from idpr.records import Attempt, Outcome, Pause, Probe, Problem, Reply, problem_id
 from idpr.storage.controllers import Certificate, Controller, CurvePoint
-from idpr.storage.pools import Header, Pool
+from idpr.storage.headers import Header
+from idpr.storage.pools import Pool
 
 THINGS = "apples pens coins books shells stamps plums cards beads nails".split()
 PLACES = "box bag jar basket drawer cart crate tin bowl shed".split()

@@ -16,7 +16,8 @@ from idpr.errors import BadInput, IdprError
 from idpr.policy.pauses import END_OF_THOUGHT
 from idpr.profiles import Fingerprint
 from idpr.records import Attempt, Outcome, Pause, Probe, Problem, Reply, problem_id
-from idpr.storage.pools import Header, Pool, write_pool
+from idpr.storage.headers import Header
+from idpr.storage.pools import Pool, write_pool
 
 FAST = "qwen2.5-math-7b"
 CUE = "\\boxed"

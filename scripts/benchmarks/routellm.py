@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from idpr.records import Attempt, Outcome, Problem, Reply, problem_id
-from idpr.storage.pools import Header, Pool
+from idpr.storage.headers import Header
+from idpr.storage.pools import Pool
 from idpr.training.curves import Ranking
 from idpr.training.fitting import sample_of
 from idpr.training.learning import Recipe

@@ -81,7 +81,7 @@ def release(
     """The events that serve the latest draft."""
     draft, stage = history.drafts[-1], lineup.drafts[len(history.drafts) - 1]
     reasoning, text = split(draft.text)
-    return Content(text, draft.tokens), Answered(
+    return Content(text, draft.tokens, whole=True), Answered(
         answer=action.answer,
         text=text,
         route="fast",

@@ -37,6 +37,7 @@ class Content:
 
     text: str
     tokens: int
+    whole: bool = False  # a served draft, which the last event follows at once
 
 
 @dataclass(frozen=True, slots=True)

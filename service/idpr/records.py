@@ -6,6 +6,8 @@ from typing import Literal
 
 START_OF_THOUGHT, END_OF_THOUGHT = "<think>", "</think>"
 
+MAX_SAMPLES = 16  # of a draft, beside the first
+
 # "stopped" marks a trace that the stop rule ended; only "stop" means that the model finished.
 FinishReason = Literal["stop", "length", "stopped", "abort"]
 PauseKind = Literal["marker", "interval"]

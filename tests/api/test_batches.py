@@ -46,6 +46,14 @@ async def test_batch_becomes_a_pool_with_probes_and_samples(site, tmp_path):
     assert await site.metric("generated_tokens_total", purpose="batch") == 30 * (3 + 13 + 1)
 
 
+async def test_repeated_question_keeps_its_place_and_its_first_gold(site, tmp_path):
+    rows = [("a?", None), ('é\n"b"?', "1"), ("a?", "2"), ('é\n"b"?', "3"), ("a?", "4")]
+    batch = await submit(site, [{"question": question, "gold": gold} for question, gold in rows])
+    assert (await site.finished(batch))["duplicates"] == 3
+    problems = (await download(site, batch, tmp_path / "pool")).problems.values()
+    assert [(each.question, each.gold) for each in problems] == [rows[2], rows[1]]
+
+
 @pytest.mark.parametrize("as_form", [False, True])
 async def test_file_can_be_uploaded(site, tmp_path, as_form):
     table = b"Task;Truth\nWhat is 1 + 1?;2\n"

@@ -9,6 +9,7 @@ from tests.harness import EASY, HARD, endless, gateway, slow_script, until
 pytestmark = pytest.mark.anyio
 
 FAULTS = ["hang", "garbage", "drop", "die", "stream_error", "unfinished", 429, 500, 503]
+CHAT = "/v1/chat/completions"
 IMPATIENT = "patience = 1\nmin_token_rate = 1000"
 
 
@@ -44,6 +45,21 @@ async def test_fallback_is_opt_in_and_marked(site):
     await site.slow.stop()
     reply = await site.reply(HARD, allow_fallback=True)
     assert (reply["answer"], reply["fallback"], reply["certified"]) == ("380", True, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/answer", {"question": HARD, "allow_fallback": True}),
+        (CHAT, {"messages": [{"role": "user", "content": HARD}], "idpr": {"allow_fallback": True}}),
+    ],
+)
+async def test_streamed_fallback_has_the_headers_of_a_plain_one(site, path, body):
+    await site.slow.stop()
+    replies = [await site.client.post(path, json={**body, "stream": s}) for s in (False, True)]
+    plain, streamed = ({k: v for k, v in r.headers.items() if "idpr" in k} for r in replies)
+    assert streamed == plain
+    assert (streamed["x-idpr-route"], "380" in replies[1].text) == ("fast", True)
 
 
 async def test_slow_outage_leaves_fast_answers_and_readiness_alone_and_ends_by_itself(site):
@@ -86,8 +102,8 @@ async def test_trace_that_trickles_on_meets_the_deadline(tmp_path):
     ("path", "body"),
     [
         ("/answer", {"question": HARD}),
-        ("/v1/chat/completions", {"messages": [{"role": "user", "content": HARD}]}),
-        ("/v1/chat/completions", {"messages": [{"role": "user", "content": HARD}], "n": 2}),
+        (CHAT, {"messages": [{"role": "user", "content": HARD}]}),
+        (CHAT, {"messages": [{"role": "user", "content": HARD}], "n": 2}),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])

@@ -133,8 +133,8 @@ def test_saving_again_replaces_only_its_own_files(llama, classifier_folder):
     ("damage", "words"),
     [
         (lambda file: file.update(format=2), "upgrade"),
-        (lambda file: file.update(sha256="0" * 64), "not a whole"),
-        (lambda file: file.update(sha256=file["sha256"][:16]), "checksum"),
+        (lambda file: file.update(sha256="0" * 64), "cannot be read"),
+        (lambda file: file.update(sha256=file["sha256"][:12]), "checksum"),
         (lambda file: file["classifier"].pop("gate"), "damaged"),
         (lambda file: file["classifier"]["labels"].pop(), "damaged"),
     ],

@@ -104,7 +104,7 @@ async def test_a_bad_text_fails_only_its_own_call(service):
         await bad
     assert len(await good) == 1
     assert await ask(service, []) == []
-    assert (service.depth, service.certified) == (tiny.DEPTH, True)
+    assert service.certified
 
 
 async def test_a_missing_folder_fails_at_start(tmp_path):

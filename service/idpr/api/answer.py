@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from pydantic import Field
 
 from idpr.answers import read_answer
-from idpr.api.replies import AnswerReply, finished, reply_of, routed
+from idpr.api.replies import AnswerReply, finished, opens_stream, reply_of, routed
 from idpr.api.streams import EventStream, frame
 from idpr.api.wire import Body, Json, error_body, parse, read_body, takes
 from idpr.events import Content, Drafted, Escalated, Probed, Reasoning, Route
@@ -52,7 +52,7 @@ def install(app: FastAPI, gateway: Gateway) -> None:
 async def _frames(
     request: Request, steps: AsyncGenerator[Step, None], headers: dict[str, str]
 ) -> AsyncGenerator[bytes, None]:
-    early: list[bytes] | None = []  # held until the slow stage has shown that it can be had
+    early: list[bytes] | None = []
     async with aclosing(steps):
         async for step in steps:
             if isinstance(step, Escalated):
@@ -63,9 +63,7 @@ async def _frames(
                 yield _frame(step)
                 continue
             early.append(_frame(step))
-            if isinstance(step, Reasoning | Probed | Result) or (
-                headers and isinstance(step, Content)
-            ):
+            if opens_stream(step):
                 yield b"".join(early)
                 early = None
 

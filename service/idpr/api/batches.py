@@ -16,10 +16,10 @@ from idpr.api.wire import limited, takes
 from idpr.collection.batches import Batches
 from idpr.collection.progress import Progress
 from idpr.errors import BadInput, StorageError
+from idpr.records import MAX_SAMPLES
 from idpr.storage.problems import ProblemColumns, read_problem_file
 
 MAX_UPLOAD = 256 << 20  # bytes
-MAX_SAMPLES = 16
 
 Column = Annotated[str | None, Query(max_length=200)]
 

@@ -9,7 +9,7 @@ from pydantic import Field, RootModel
 from idpr.api.streams import WhileConnected
 from idpr.api.wire import Body, Json, parse, read_body, takes
 from idpr.errors import BadInput, NotFound
-from idpr.exits.serving import Decision
+from idpr.exits.records import Decision
 from idpr.live.service import Service
 from idpr.storage.problems import MAX_QUESTION_CHARS
 from idpr.workers.admission import Admission

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from idpr.api.streams import WhileConnected
-from idpr.events import Content, Ending, Route
+from idpr.events import Content, Ending, Probed, Reasoning, Route
 from idpr.live.gateway import Result, Step
 from idpr.live.learning import Shadow
 from idpr.live.usage import Usage
@@ -71,6 +71,13 @@ def routed(request: Request, route: str, reason: str) -> dict[str, str]:
     """Note the route for the log, and return its headers."""
     request.scope["outcome"] = {"route": route, "reason": reason}
     return {"x-idpr-route": route, "x-idpr-reason": reason}
+
+
+def opens_stream(step: Step) -> bool:
+    """A stream is held until its route is sure: the slow stage has spoken, or all is over."""
+    if isinstance(step, Content):
+        return not step.whole
+    return isinstance(step, Reasoning | Probed | Result)
 
 
 async def finished(

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from idpr.cli.loop import run
 from idpr.errors import BadInput
+from idpr.records import MAX_SAMPLES
 from idpr.settings import FastUrl, ProfileFlag, Settings, SlowUrl, check_url
 
 
@@ -21,7 +22,7 @@ def collect(
         str | None, Option(help="Have this running service record them, with its own profile.")
     ] = None,
     limit: Annotated[int | None, Option(min=1, help="Take only so many from each file.")] = None,
-    samples: Annotated[int, Option(min=0, max=16, help="Extra sampled fast answers each.")] = 0,
+    samples: Annotated[int, Option(min=0, max=MAX_SAMPLES, help="Extra sampled drafts.")] = 0,
     question_column: Annotated[str | None, Option(help="Where the question is.")] = None,
     gold_column: Annotated[str | None, Option(help="Where the gold answer is, or none.")] = None,
     source_column: Annotated[str | None, Option(help="Where the source's name is.")] = None,

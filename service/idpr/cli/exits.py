@@ -1,7 +1,5 @@
 """`idpr exits fit` and `idpr exits report`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -57,15 +55,17 @@ def fit(
     columns = LabelColumns(text_column, label_column, context_column)
     examples = read_labelled(labelled_file, columns)
 
+    from idpr.cli.progress import stage_bars
     from idpr.exits import fitting, stored
     from idpr.exits.backbone import Backbone
     from idpr.exits.terminal import print_fit
+    from idpr.storage.files import check_writable
 
     recipe = fitting.Recipe(readout, depths, max_harm, reject_rate, seed)
     task = fitting.Task.of(examples, recipe)
-    stored.check_writable(out)
+    check_writable(out)
     backbone = Backbone(model, None if precision == "auto" else precision)
-    with _stages() as stages:
+    with stage_bars() as stages:
         fitted = fitting.fit(task, backbone, recipe, stages)
     stored.save(out, fitting.with_origin(fitted, task, labelled_file, columns, seed))
     print_fit(fitted.manifest)
@@ -95,6 +95,7 @@ def report(
     """Compare a classifier with its rivals; columns are by default those of the fit."""
     import msgspec
 
+    from idpr.cli.progress import stage_bars
     from idpr.exits import stored
     from idpr.exits.classifier import Classifier
     from idpr.exits.report import make_report
@@ -107,7 +108,7 @@ def report(
         text_column or usual.text, label_column or usual.label, context_column or usual.context
     )
     examples, loaded = read_labelled(labelled_file, columns), Classifier.load(classifier)
-    with _stages() as stages:
+    with stage_bars() as stages:
         made = make_report(
             loaded,
             examples,
@@ -120,22 +121,3 @@ def report(
         typer.echo(msgspec.json.format(msgspec.json.encode(made), indent=1))
     else:
         print_report(made)
-
-
-@contextmanager
-def _stages() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
-    """Show a bar for each stage on a terminal, and a line in a log."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bars = Progress(console=console, disable=not console.is_terminal, refresh_per_second=1)
-
-    def stage(name: str, steps: int) -> Callable[[int], None]:
-        if bars.disable:
-            console.out(f"{name} ({steps:,})", highlight=False)
-        task = bars.add_task(name, total=steps)
-        return lambda count: bars.advance(task, count)
-
-    with bars:
-        yield stage

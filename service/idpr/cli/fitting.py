@@ -58,6 +58,7 @@ def fit(
     from idpr.errors import explain
     from idpr.profiles import Objective
     from idpr.storage.controllers import MANIFEST, load_study, save_controller
+    from idpr.storage.files import check_writable
     from idpr.storage.pools import PROBLEMS, read_pool
     from idpr.training.operating import operate
     from idpr.training.report import make_report
@@ -77,6 +78,7 @@ def fit(
         objective = Objective.model_validate(asked) if flags else None
     except ValidationError as error:
         raise BadInput(f"{flags[0]}: {explain(error.errors()).partition(': ')[2]}.") from None
+    check_writable(out)
     if (pool / MANIFEST).exists() and not (pool / PROBLEMS).exists():
         if text_encoder or seed:
             raise BadInput(f"{pool} is a controller: --text-encoder and --seed need its pool.")

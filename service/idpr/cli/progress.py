@@ -1,4 +1,4 @@
-"""Show a job's progress: a bar on a terminal, a line now and then in a log."""
+"""Show progress: a bar on a terminal, a line now and then in a log."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -44,3 +44,19 @@ def _line(progress: Progress) -> str:
         left = timedelta(seconds=round(progress.seconds_left))
         parts += [f"{progress.rate * 60:,.1f} a minute", f"{left} left"]
     return ", ".join([*parts, *filter(None, [progress.error])])
+
+
+@contextmanager
+def stage_bars() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
+    """Show a bar for each stage on a terminal, and a line in a log."""
+    console = Console(stderr=True)
+    bars = Bar(console=console, disable=not console.is_terminal, refresh_per_second=1)
+
+    def stage(name: str, steps: int) -> Callable[[int], None]:
+        if bars.disable:
+            console.out(f"{name} ({steps:,})", highlight=False)
+        task = bars.add_task(name, total=steps)
+        return lambda count: bars.advance(task, count)
+
+    with bars:
+        yield stage

@@ -8,7 +8,7 @@ import aiohttp
 import msgspec
 
 from idpr.errors import BadInput, NotFound, WorkerError
-from idpr.storage.pools import Header
+from idpr.storage.headers import Header
 
 
 class Endpoint:

@@ -13,7 +13,7 @@ from idpr.collection.recorder import record, still_valid
 from idpr.errors import BadInput, IdprError, Mismatch, WorkerError
 from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome
-from idpr.storage.pools import Header
+from idpr.storage.headers import Header
 from idpr.workers.lineup import Lineup
 from idpr.workers.tickets import Ticket
 

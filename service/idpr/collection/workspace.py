@@ -13,7 +13,8 @@ from idpr.errors import BadInput
 from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome, Problem, problem_id
 from idpr.storage.files import atomic_file
-from idpr.storage.pools import OUTCOMES, PROBLEMS, Header, read_outcomes, read_pool_problems
+from idpr.storage.headers import Header
+from idpr.storage.pools import OUTCOMES, PROBLEMS, read_outcomes, read_pool_problems
 
 log = logging.getLogger(__name__)
 

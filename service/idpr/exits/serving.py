@@ -13,8 +13,6 @@ from idpr.exits.records import Decision, Row
 if TYPE_CHECKING:
     from idpr.exits.classifier import Classifier
 
-__all__ = ["ClassifierService", "Decision"]
-
 
 @dataclass(slots=True)
 class _Call:
@@ -31,11 +29,6 @@ class ClassifierService:
         self._classifier: Classifier | None = None
         self._calls: deque[_Call] = deque()
         self._running: asyncio.Task[None] | None = None
-
-    @property
-    def depth(self) -> int:
-        """How many blocks the backbone has."""
-        return self._started().depth
 
     @property
     def certified(self) -> bool:

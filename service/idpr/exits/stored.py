@@ -1,8 +1,5 @@
 """A classifier on disk: `classifier.json`, and the tensor file that it names by checksum."""
 
-import hashlib
-import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -10,12 +7,13 @@ import msgspec
 import safetensors.torch
 from torch import Tensor
 
-from idpr.errors import BadInput, StorageError
+from idpr.errors import BadInput
 from idpr.exits.gates import Gate, Marks, Values
 from idpr.exits.heads import Familiarity, Head, Matcher
 from idpr.exits.records import Precision, Readout
-from idpr.storage.files import atomic_file
+from idpr.storage.formats import Versioned, check_format, format_of
 from idpr.storage.labelled import LabelColumns
+from idpr.storage.manifests import checksum, read_tensors, write_folder
 
 FORMAT = 1
 MANIFEST = "classifier.json"
@@ -78,18 +76,12 @@ class Fitted:
 
 
 @dataclass(frozen=True, slots=True)
-class _Version:
-    format: int
-
-
-@dataclass(frozen=True, slots=True)
-class _File(_Version):
+class _File(Versioned):
     sha256: str
     classifier: Manifest
 
 
 def save(folder: Path, fitted: Fitted) -> None:
-    """Write the tensors under a new name and the manifest last, so a reader sees one whole."""
     tensors = {"witness": fitted.witness}
     tensors |= {f"familiarity.{name}": part for name, part in asdict(fitted.familiarity).items()}
     for step, head in enumerate(fitted.heads):
@@ -97,34 +89,16 @@ def save(folder: Path, fitted: Fitted) -> None:
         parts |= asdict(head.matcher) if head.matcher else {}
         tensors |= {f"{step}.{name}": part for name, part in parts.items()}
     packed = safetensors.torch.save({name: part.contiguous() for name, part in tensors.items()})
-    checksum = hashlib.sha256(packed).hexdigest()
-    with atomic_file(current := _tensor_path(folder, checksum)) as file:
-        file.write(packed)
-    with atomic_file(folder / MANIFEST) as file:
-        file.write(
-            msgspec.json.format(msgspec.json.encode(_File(FORMAT, checksum, fitted.manifest)))
-        )
-    for stale in set(folder.glob(f"heads-{'[0-9a-f]' * 16}.safetensors")) - {current}:
-        with suppress(OSError):
-            stale.unlink()
-
-
-def check_writable(folder: Path) -> None:
-    """Refuse now a folder that `save` would fail on after a long fit."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise StorageError(f"{folder} cannot be written: {nearest} is not a writable folder.")
+    manifest = _File(FORMAT, checksum(packed), fitted.manifest)
+    write_folder(folder / MANIFEST, manifest, {"heads": packed})
 
 
 def load(folder: Path) -> Fitted:
     try:
         text = (folder / MANIFEST).read_bytes()
-        if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise BadInput(f"{folder} has classifier format {version}; upgrade idpr to read it.")
+        check_format(folder, "classifier", format_of(text), FORMAT)
         file = msgspec.json.decode(text, type=_File)
-        packed = _tensor_path(folder, file.sha256).read_bytes()
-        if hashlib.sha256(packed).hexdigest() != file.sha256:
-            raise ValueError("its tensors do not match their checksum")
+        packed = read_tensors(folder, "heads", file.sha256)
         return _assemble(file.classifier, safetensors.torch.load(packed))
     except OSError as error:
         raise BadInput(
@@ -150,7 +124,3 @@ def _assemble(manifest: Manifest, tensors: dict[str, Tensor]) -> Fitted:
         raise ValueError("its labels, checkpoints or gate do not match its heads")
     parts = (tensors[f"familiarity.{field.name}"] for field in fields(Familiarity))
     return Fitted(manifest, heads, Familiarity(*parts), tensors["witness"])
-
-
-def _tensor_path(folder: Path, checksum: str) -> Path:
-    return folder / f"heads-{checksum[:16]}.safetensors"

@@ -1,8 +1,6 @@
 """A controller on disk: `controller.json`, and the tensor files that it names by checksum."""
 
-import hashlib
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,7 +19,8 @@ from idpr.policy.novelty import VOCABULARY
 from idpr.policy.scorer import Encoder
 from idpr.profiles import Fingerprint
 from idpr.storage.encoders import load_encoder
-from idpr.storage.files import atomic_file
+from idpr.storage.formats import Versioned, check_format, format_of
+from idpr.storage.manifests import checksum, read_tensors, write_folder
 
 T = TypeVar("T")
 Tensors = dict[str, np.ndarray[Any, Any]]
@@ -71,40 +70,22 @@ class Controller:
 
 
 @dataclass(frozen=True, slots=True)
-class _Version:
-    format: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Manifest:
-    format: int
+class _Manifest(Versioned):
     weights: str  # the checksum of weights-*.safetensors
     study: str | None
     controller: msgspec.Raw
 
 
 def save_controller(folder: Path, controller: Controller, study: object = None) -> None:
-    """Write the manifest last, so that a reader finds the old controller or all of the new one.
-
-    The study is what `report` and a change of operating point need; gateways never read it.
-    """
+    """The study is what `report` and a change of operating point need; gateways never read it."""
     text, tensors = _pack(controller)
-    files = {"weights": safetensors.numpy.save(tensors)}
+    weights, studied = safetensors.numpy.save(tensors), None
     if study is not None:
         layout, tables = _pack(study)
-        files["study"] = safetensors.numpy.save(tables | {"json": np.frombuffer(layout, np.uint8)})
-    sums = {kind: hashlib.sha256(data).hexdigest() for kind, data in files.items()}
-    paths = {kind: _path(folder, kind, checksum) for kind, checksum in sums.items()}
-    for kind, data in files.items():
-        with atomic_file(paths[kind]) as file:
-            file.write(data)
-    manifest = _Manifest(FORMAT, sums["weights"], sums.get("study"), msgspec.Raw(text))
-    with atomic_file(folder / MANIFEST) as file:
-        file.write(msgspec.json.format(msgspec.json.encode(manifest), indent=1) + b"\n")
-    for kind in ("weights", "study"):
-        for old in {*folder.glob(f"{kind}-{'[0-9a-f]' * 12}.safetensors")} - {*paths.values()}:
-            with suppress(OSError):
-                old.unlink()
+        studied = safetensors.numpy.save(tables | {"json": np.frombuffer(layout, np.uint8)})
+    sums = checksum(weights), checksum(studied) if studied else None
+    manifest = _Manifest(FORMAT, *sums, msgspec.Raw(text))
+    write_folder(folder / MANIFEST, manifest, {"weights": weights, "study": studied})
 
 
 def load_controller(folder: Path) -> Controller:
@@ -125,14 +106,10 @@ def load_controller(folder: Path) -> Controller:
 
 
 def load_study(folder: Path, kind: type[T]) -> T:
-    if (checksum := _manifest(folder).study) is None:
+    if (expected := _manifest(folder).study) is None:
         raise BadInput(f"{folder} holds no held-out results. `idpr fit` writes them.")
-    tensors = _tensors(folder, "study", checksum)
+    tensors = _tensors(folder, "study", expected)
     return _unpack(folder, tensors["json"].tobytes(), tensors, kind)
-
-
-def _path(folder: Path, kind: str, checksum: str) -> Path:
-    return folder / f"{kind}-{checksum[:12]}.safetensors"
 
 
 def _damaged(folder: Path, cause: str) -> BadInput:
@@ -142,8 +119,7 @@ def _damaged(folder: Path, cause: str) -> BadInput:
 def _manifest(folder: Path) -> _Manifest:
     try:
         text = (folder / MANIFEST).read_bytes()
-        if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise BadInput(f"{folder} has controller format {version}; upgrade idpr to read it.")
+        check_format(folder, "controller", format_of(text), FORMAT)
         return msgspec.json.decode(text, type=_Manifest)
     except (FileNotFoundError, NotADirectoryError):
         raise BadInput(
@@ -153,17 +129,13 @@ def _manifest(folder: Path) -> _Manifest:
         raise _damaged(folder, f"{MANIFEST}: {error}") from None
 
 
-def _tensors(folder: Path, kind: str, checksum: str) -> Tensors:
-    path = _path(folder, kind, checksum)
+def _tensors(folder: Path, kind: str, expected: str) -> Tensors:
     try:
-        data = path.read_bytes()
-        if hashlib.sha256(data).hexdigest() != checksum:
-            raise _damaged(folder, f"{path.name} does not match its checksum")
-        tensors = safetensors.numpy.load(data)
-    except (OSError, ValueError, SafetensorError):
-        raise _damaged(folder, f"{path.name} cannot be read") from None
+        tensors = safetensors.numpy.load(read_tensors(folder, kind, expected))
+    except (ValueError, SafetensorError) as error:
+        raise _damaged(folder, str(error)) from None
     if not all(np.isfinite(each).all() for each in tensors.values()):
-        raise _damaged(folder, f"{path.name} holds numbers that are not finite")
+        raise _damaged(folder, f"its {kind} file holds numbers that are not finite")
     return tensors
 
 

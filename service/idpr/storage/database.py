@@ -7,9 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from idpr.errors import BadInput, StorageError
+from idpr.errors import StorageError
+from idpr.storage.formats import check_format
 
 T = TypeVar("T")
+
+
+def check_version(db: sqlite3.Connection, name: str, newest: int) -> None:
+    check_format(name, "database", db.execute("PRAGMA user_version").fetchone()[0], newest)
 
 
 class Database:
@@ -57,8 +62,7 @@ class Database:
             db.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if self._exclusive else 'NORMAL'}")
             for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
                 db.execute(f"PRAGMA {pragma}")
-            if (found := db.execute("PRAGMA user_version").fetchone()[0]) > self._version:
-                raise BadInput(f"{self.path.name} has format {found}; upgrade idpr to read it.")
+            check_version(db, self.path.name, self._version)
             db.executescript(f"{self._schema}; PRAGMA user_version = {self._version};")
         except Exception:
             db.close()

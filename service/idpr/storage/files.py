@@ -27,3 +27,10 @@ def atomic_file(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse now a folder that could not be written at the end of a long fit."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise StorageError(f"{folder} cannot be written: {nearest} is not a writable folder.")

@@ -14,19 +14,9 @@ from idpr.errors import BadInput, Mismatch
 from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome, Problem
 from idpr.storage.files import atomic_file
+from idpr.storage.formats import Versioned, check_format
 from idpr.storage.headers import FORMAT, Header
 from idpr.storage.recordings import RECORDINGS, snapshot
-
-__all__ = [
-    "OUTCOMES",
-    "PROBLEMS",
-    "Header",
-    "Pool",
-    "read_outcomes",
-    "read_pool",
-    "read_pool_problems",
-    "write_pool",
-]
 
 T = TypeVar("T")
 
@@ -77,8 +67,7 @@ def read_outcomes(folder: Path) -> Iterator[tuple[Header, Outcome]]:
     header = None
     for place, line in _lines(folder / OUTCOMES):
         if header is None or line.startswith(b'{"format"'):
-            if (version := _decode(line, _Version, place).format) != FORMAT:
-                raise BadInput(f"{folder} has pool format {version}; upgrade idpr to read it.")
+            check_format(folder, "pool", _decode(line, Versioned, place).format, FORMAT)
             header = _decode(line, Header, place)
         else:
             yield header, _decode(line, Outcome, place)
@@ -99,11 +88,6 @@ def write_pool(
     ):
         packed.write(_line(header))
         packed.writelines(map(_line, outcomes))
-
-
-@dataclass(frozen=True, slots=True)
-class _Version:
-    format: int
 
 
 def _line(record: object) -> bytes:

@@ -12,7 +12,7 @@ import msgspec
 
 from idpr.errors import BadInput, NotFound
 from idpr.records import Outcome, Problem
-from idpr.storage.database import Database
+from idpr.storage.database import Database, check_version
 from idpr.storage.headers import TABLE, Header, header_id
 
 FORMAT = 1
@@ -98,8 +98,7 @@ def snapshot(folder: Path) -> Iterator[tuple[Header, Iterator[Problem], Iterator
     try:
         with closing(sqlite3.connect(folder / RECORDINGS)) as db:
             db.execute("BEGIN")
-            if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-                raise BadInput(f"{RECORDINGS} has format {found}; upgrade idpr to read it.")
+            check_version(db, RECORDINGS, FORMAT)
             latest = db.execute(
                 "SELECT id, headers.header FROM recordings JOIN headers ON id = recordings.header "
                 "ORDER BY recordings.rowid DESC LIMIT 1"

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from idpr.calibration import grouped_split, twin_groups, twin_keys
 from idpr.errors import BadInput, Mismatch
 from idpr.profiles import differences
-from idpr.storage.pools import Header, Pool
+from idpr.storage.headers import Header
+from idpr.storage.pools import Pool
 from idpr.training.learning import Recipe, Sample, account, learn
 from idpr.training.objectives import CALIBRATION_SHARE
 from idpr.training.rows import Graded, Row, grade_pool

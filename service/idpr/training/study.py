@@ -9,7 +9,7 @@ from idpr.policy.novelty import Novelty
 from idpr.policy.scorer import Scorer
 from idpr.policy.stopping import StopRule
 from idpr.storage.controllers import Measure
-from idpr.storage.pools import Header
+from idpr.storage.headers import Header
 from idpr.training.ledger import PRICES, Array, Ledger, Point
 
 

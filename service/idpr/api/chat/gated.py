@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from idpr.api.chat.schema import SAMPLING, UNUSED, ChatRequest
 from idpr.api.chat.visible import Visible
-from idpr.api.replies import finished, reply_of, routed
+from idpr.api.replies import finished, opens_stream, reply_of, routed
 from idpr.api.streams import EventStream, frame
 from idpr.api.wire import Json, error_body
 from idpr.errors import IdprError
@@ -67,7 +67,7 @@ async def _frames(
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
         return frame({**head, "choices": [choice], **more})
 
-    visible, flowing = Visible(chat), False
+    visible = Visible(chat)
     unsent = chunk({"role": "assistant", "content": ""})
     async with aclosing(steps):
         async for step in steps:
@@ -83,13 +83,10 @@ async def _frames(
                 unsent += chunk({}, reason, idpr=_extra(step))
                 if chat.stream_options and chat.stream_options.include_usage:
                     unsent += frame({**head, "choices": [], "usage": _usage(step)})
-                unsent, flowing = unsent + DONE, True
-            else:
-                if isinstance(step, Escalated):
-                    headers |= routed(request, "slow", step.verdict.reason)
-                    flowing = True
-                continue
-            if flowing:  # a released draft goes out whole, once its headers are known
+                unsent += DONE
+            elif isinstance(step, Escalated):
+                headers |= routed(request, "slow", step.verdict.reason)
+            if unsent and opens_stream(step):
                 yield unsent
                 unsent = b""
 
