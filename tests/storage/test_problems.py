@@ -81,6 +81,19 @@ def test_usual_shapes_need_no_flags(read, row, problem):
     assert read("a.jsonl", json.dumps(row)) == [problem]
 
 
+@pytest.mark.parametrize(
+    ("table", "gold"),
+    [
+        ("question,answer\nQ,7-\n", "-7"),
+        ("question;answer\nQ;2,5-\n", "-2.5"),
+        ('question,answer\nQ,"(1,250)"\n', "(1,250)"),
+        ("question,answer\nQ,7\nGrand Total:,7\n", "7"),
+    ],
+)
+def test_spreadsheet_s_formats_and_totals_are_undone(read, table, gold):
+    assert read("a.csv", table) == [("Q", gold)]
+
+
 def test_other_columns_are_named(read):
     table = "Task,Key\nQ,1\n"
     assert read("a.csv", table, question="task", gold="KEY") == [("Q", "1")]
@@ -107,6 +120,8 @@ def test_other_columns_are_named(read):
         ("a.csv", 'question,answer\n"two\nlines",1\nsecret, 3,5\n', "line 4: the row has 3 cells"),
         ("a.csv", 'question,answer\n"secret,1\nQ,2\n', "line 2: a quoted cell"),
         ("a.csv", "question;answer\nQ;1,250\n", "line 2: .*1250 or 1.2500"),
+        ("a.csv", "question,answer\nQ,(7)\n", "line 2: .*-7 or 7"),
+        ("a.csv", 'question,answer\nQ,"($1,250.00)"\n', "line 2: .*-1,250.00 or"),
         ("a.csv", "question,answer,Answer\nQ,1,2\n", "two columns"),
         ("a.csv", "task,key\nQ,1\n", "no question column"),
         ("a.csv", "A secret sum: what is 2 + 2?,4\nQ,1\n", "no question column"),
@@ -137,15 +152,22 @@ def test_a_mistyped_path_is_not_taken_for_a_data_set():
         list(read_problems("data/missing.jsonl"))
 
 
-def test_a_large_array_is_read_in_flat_memory(tmp_path):
-    path = tmp_path / "large.json"
-    path.write_text(json.dumps({"problems": [{"question": "Q" * 2000}] * 3000}))
+@pytest.mark.parametrize("suffix", ["json", "jsonl", "csv", "parquet"])
+def test_a_large_file_is_read_in_flat_memory(tmp_path, suffix):
+    path, rows = tmp_path / f"large.{suffix}", [{"question": "Q" * 2000}] * 3000
+    contents = {
+        "json": json.dumps({"problems": rows}).encode(),
+        "jsonl": "\n".join(map(json.dumps, rows)).encode(),
+        "csv": "\n".join(["question", *(row["question"] for row in rows)]).encode(),
+        "parquet": parquet(rows),
+    }
+    path.write_bytes(contents[suffix])
     tracemalloc.start()
     count = sum(1 for _ in read_problem_file(path))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 3000
-    assert peak < path.stat().st_size / 5
+    assert peak < 3000 * 2000 / 5
 
 
 GSM8K = [f"{c}/{s}-00000-of-00001.parquet" for c in ("main", "socratic") for s in ("test", "train")]

@@ -39,7 +39,7 @@ def csv_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[Row]:
             for key, title, cell in zip(keys, header, cells, strict=False)
             if title or cell.strip()
         }
-        yield Row(place, dict(named), decimal_comma=separator == ";")
+        yield Row(place, dict(named), separator)
 
 
 def _lines(file: TextIO, name: str) -> Iterator[str]:

@@ -36,6 +36,9 @@ _DESCRIPTIVE = re.compile(
 _GOLDEN = re.compile("answer|gold|solution|truth|correct|expected|target|result")
 _COMMA_DECIMAL = re.compile(r"(-?(?:\d+|\d{1,3}(?:[. \u202f]\d{3})+)),(\d+)( ?%)?")
 _TWO_READINGS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_BRACKETED = re.compile(r"\([$€£]?(\d{1,30}(?:(?:,\d{3})*\.\d{1,30})?)\)")  # (1,250) is a pair
+_TRAILING_MINUS = re.compile(r"(\d[\d.,]*)-")
+_TOTALS = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average):?", re.IGNORECASE)
 _ROLES = {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
 
@@ -79,6 +82,8 @@ def _problems(rows: Iterable[Row], columns: ProblemColumns, group: str) -> Itera
         if columns.source and source is None and number == 0:
             raise row.missing("source", columns.source)
         question, gold = _question(row, asked)
+        if row.separator and _TOTALS.fullmatch(question):
+            continue
         if columns.gold == NO_GOLD:
             gold = None
         elif (answered := row.column(columns.gold, GOLDS)) is not None:
@@ -145,14 +150,26 @@ def _gold(row: Row, column: str) -> str | None:
             return _chat(row, column, cell)[1]
         return ", ".join(filter(None, (row.as_text(part, column) for part in cell))) or None
     gold = row.text(column)
-    if gold and row.decimal_comma:
+    return _unformatted(row, gold) if gold and row.separator else gold
+
+
+def _unformatted(row: Row, gold: str) -> str:
+    """Undo a spreadsheet's way of showing a number, where it has only one reading."""
+    if bracketed := _BRACKETED.fullmatch(gold):
+        number = bracketed[1]
+        raise row.fault(
+            f"{gold} could be an accountant's negative number. Write -{number} or {number}."
+        )
+    if trailing := _TRAILING_MINUS.fullmatch(gold):
+        gold = f"-{trailing[1]}"
+    if row.separator == ";":  # where 2.5 may be written 2,5
         if _TWO_READINGS.fullmatch(gold):
             raise row.fault(
                 f"in a file with semicolons, {gold} could be a decimal or a whole number. "
                 f"Write {gold[:-4]}{gold[-3:]} or {gold[:-4]}.{gold[-3:]}0."
             )
-        if number := _COMMA_DECIMAL.fullmatch(gold):
-            return f"{re.sub('[^-0-9]', '', number[1])}.{number[2]}{number[3] or ''}"
+        if comma := _COMMA_DECIMAL.fullmatch(gold):
+            return f"{re.sub('[^-0-9]', '', comma[1])}.{comma[2]}{comma[3] or ''}"
     return gold
 
 

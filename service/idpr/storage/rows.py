@@ -17,7 +17,7 @@ class Row:
 
     place: str
     cells: dict[str, object]
-    decimal_comma: bool = False  # from a spreadsheet that may write 2.5 as 2,5
+    separator: str | None = None  # of a spreadsheet's cells, whose numbers may be formatted
 
     def fault(self, cause: str) -> BadInput:
         return BadInput(f"{self.place}: {cause}")
