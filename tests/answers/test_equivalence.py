@@ -103,6 +103,20 @@ def test_different_answers_are_told_apart(a, b):
     assert not a or not answer_key(a) or answer_key(a) != answer_key(b)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "same"),
+    [
+        ("5 cm", "5 m", False),
+        ("2 Hours.", "2\\text{ minutes}", False),
+        ("9 feet", "9\\,\\text{ft}", True),
+        ("3 inches", "3 in", True),
+        ("4 apples", "4 fruits", True),
+    ],
+)
+def test_units_count_only_when_both_name_one(a, b, same):
+    assert same_answer(a, b) is same
+
+
 def test_only_one_bounded_number_is_a_number():
     assert as_number("-1 3/4 miles") == Fraction(-7, 4)
     assert {as_number(text) for text in ("1/0", "1e999", "9" * 5000, "2x", "1, 2", "")} == {None}

@@ -9,6 +9,7 @@ from idpr.answers.keys import is_words, key_of
 from idpr.answers.notation import MAX_ANSWER_CHARS, tidy
 from idpr.answers.numerals import number_of
 from idpr.answers.symbolic import symbolically_equal
+from idpr.answers.units import units_clash
 
 # The child limits each pair's CPU time. This backstop, in seconds, must outlast a cold start on a
 # busy machine, or load would change grades.
@@ -30,7 +31,7 @@ _BRACKETED = re.compile(r"(\(|\[|\\?\{)(.*?)(\)|\]|\\?\})")
 
 def same_answer(a: str | None, b: str | None) -> bool:
     """Compare two answers, from any thread; what cannot be shown equal in time is different."""
-    if not a or not b:
+    if not a or not b or units_clash(a, b):
         return False
     return _same(tidy(a), tidy(b), time.monotonic() + PATIENCE, 0)
 

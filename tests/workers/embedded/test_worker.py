@@ -62,9 +62,11 @@ def reference(name, text, tokens):
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2"])
-async def test_float32_matches_plain_generate(family, qwen):
+@pytest.mark.parametrize("width", [1, 4], ids=["plain", "guessing as on a GPU"])
+async def test_float32_matches_plain_generate(family, width, qwen):
     name = qwen if family == "qwen2" else TINY
     async with aclosing(EmbeddedWorker(name, "float32")) as exact:
+        (await exact._loaded())[0].free_width = width
         reply, _ = await asyncio.gather(*(exact.complete(request(t)) for t in (COUNT, "Hi")))
     logprobs, margins = reference(name, COUNT, 8)
     assert reply.logprobs == pytest.approx(logprobs, abs=2e-3)

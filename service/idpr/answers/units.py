@@ -1,0 +1,50 @@
+"""Tell two answers that name different units of measure."""
+
+import re
+
+# Each line is one unit: its names, which may take a plural s or es.
+_NAMES = """
+mm millimeter millimetre
+cm centimeter centimetre
+m meter metre
+km kilometer kilometre
+in inch
+ft foot feet
+yd yard
+mi mile
+mg milligram
+g gram
+kg kilogram
+oz ounce
+lb pound
+ml milliliter millilitre
+l liter litre
+gal gallon
+s sec second
+min minute
+h hr hour
+day
+week
+month
+yr year
+cent
+dollar
+"""
+_UNITS = {
+    name + plural: number
+    for number, line in enumerate(_NAMES.splitlines())
+    for name in line.split()
+    for plural in (("", "s", "es") if len(name) > 2 or name in ("lb", "hr", "yr") else ("",))
+}
+_LAST_WORD = re.compile(r"[\d}](?:\s|\\[, ]|~|\\(?:text|mathrm)\{){0,4}([a-z]{1,12})[}.\s$]{0,4}$")
+
+
+def units_clash(a: str, b: str) -> bool:
+    """A unit may go without saying, but 5 cm is not 5 m."""
+    units = {_unit(a), _unit(b)}
+    return len(units) == 2 and None not in units
+
+
+def _unit(answer: str) -> int | None:
+    found = _LAST_WORD.search(answer[-48:].lower())
+    return _UNITS.get(found[1]) if found else None
