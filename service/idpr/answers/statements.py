@@ -31,6 +31,14 @@ _MARKER = re.compile(
 )
 # The rest of the marker's line or, when that is empty, the next line or displayed formula.
 _STATED = re.compile(r"[\s*_:]*(?:(?:\\\[|\$\$)\s*)?([^\n]*?)(\n|</answer>|\Z)")
+_NUMBER_NEXT = re.compile(r"[ *_:$\\(]{0,8}-?\d")
+LEAD_IN = 200  # characters
+
+
+class _Marker(NamedTuple):
+    start: int
+    end: int
+    form: str | None
 
 
 class Statement(NamedTuple):
@@ -47,33 +55,56 @@ def statements(text: str, complete: bool) -> list[Statement]:
     return sorted([*boxes, *marked])
 
 
+def _markers(text: str) -> list[_Marker]:
+    """Find the markers; "Final: so the answer is" is one."""
+    markers: list[_Marker] = []
+    for found in _MARKER.finditer(text):
+        marker = _Marker(*found.span(), found.lastgroup)
+        if markers and _leads_to(text, markers[-1], marker):
+            marker = markers.pop()._replace(end=marker.end)
+        markers.append(marker)
+    return markers
+
+
+def _leads_to(text: str, first: _Marker, second: _Marker) -> bool:
+    if first.form != "final" or second.form == "hash" or second.start - first.end > LEAD_IN:
+        return False
+    between = text[first.end : second.start].lstrip()
+    opening, *rest = SENTENCE_END.split(between, maxsplit=1)
+    if "\n" in between or "</" in between or (rest and bare_value(opening)):
+        return False
+    if rest or any(map(str.isdigit, between)):  # which may be the answer, unless another follows
+        return second.form == "line" and _NUMBER_NEXT.match(text, second.end) is not None
+    return True
+
+
 def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
-    markers = list(_MARKER.finditer(text))
+    markers = _markers(text)
     for marker, following in zip_longest(markers, markers[1:]):
-        stated = _STATED.match(text, marker.end(), following.start() if following else len(text))
+        stated = _STATED.match(text, marker.end, following.start if following else len(text))
         if stated is None or not (line := stated[1].strip()) or "\\boxed" in line:
             continue
         ended = complete or bool(stated[2]) or following is not None
-        if marker.lastgroup == "hash":  # "#### 2. Add them" is a heading
+        if marker.form == "hash":  # "#### 2. Add them" is a heading
             value = bare_value(line) if ended else None
             if value:
-                yield Statement(marker.start(), stated.end(1), "hash", value)
+                yield Statement(marker.start, stated.end(1), "hash", value)
             continue
         if line.endswith(("\\]", "$$")) and not line.startswith(("\\[", "$$")):
             line = line[:-2]
         first, *rest = SENTENCE_END.split(line[: MAX_ANSWER_CHARS + 1], maxsplit=1)
         value = bare_value(first) if ended or rest else None
-        leads_to_box = last_box > marker.start()
-        if leads_to_box and "\n" in text[marker.end() : stated.start(1)]:
+        leads_to_box = last_box > marker.start
+        if leads_to_box and "\n" in text[marker.end : stated.start(1)]:
             continue
         if value is None and ended and not leads_to_box:
-            if marker.lastgroup == "final":
+            if marker.form == "final":
                 value = sentence_value(line) or worded_value(first)
             elif following is None and not text[stated.end() :].strip():
                 value = sentence_value(first) or worded_value(first)
         if value:
-            form: Form = "final" if marker.lastgroup == "final" else "line"
-            yield Statement(marker.start(), stated.end(1), form, value)
+            form: Form = "final" if marker.form == "final" else "line"
+            yield Statement(marker.start, stated.end(1), form, value)
 
 
 def _boxes(text: str) -> list[Statement]:
