@@ -31,6 +31,11 @@ async def test_bad_setting_is_one_line(arguments, variables, cause):
     assert cause in errors
 
 
+async def test_bare_command_shows_its_help_alone():
+    status, output, errors = await idpr()
+    assert (status, "collect" in output, errors) == (2, True, "")
+
+
 async def test_ask_answers_and_names_an_unreachable_worker(site):
     settings = site.service.settings
     flags = [*workers(settings), "--controller", settings.controller]

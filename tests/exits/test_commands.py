@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from idpr.cli.exits import app
 from idpr.errors import IdprError
 from idpr.exits import baselines
+from idpr.exits.backbone import Backbone
 from idpr.storage.labelled import Labelled
 from tests.exits import tiny
 
@@ -18,6 +19,13 @@ def run(*arguments):
 def write(path, examples):
     path.write_text("".join(json.dumps(asdict(example)) + "\n" for example in examples))
     return path
+
+
+def test_loading_a_backbone_draws_no_bar_in_the_log(backbone_folder, capfd):
+    folder = backbone_folder("bert")
+    capfd.readouterr()
+    Backbone(folder)
+    assert "Loading weights" not in capfd.readouterr().err
 
 
 def test_fit_and_report_against_every_rival(backbone_folder, tmp_path, monkeypatch):

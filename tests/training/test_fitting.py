@@ -77,6 +77,14 @@ def test_controller_holds_no_question_text(study, tmp_path):
     assert not any(b"basket" in path.read_bytes() for path in tmp_path.iterdir())
 
 
+def test_handful_of_problems_is_no_ground_to_give_up_on_the_models():
+    pool = synthetic_pool(size=20)
+    wrong = Attempt(Reply("Final: -1", "stop", 3, logprobs=(-0.1,) * 3))
+    outcomes = [replace(each, stages={**each.stages, "fast": wrong}) for each in pool.outcomes]
+    controller, _ = operate(study_pool(replace(pool, outcomes=outcomes), QUICK))
+    assert "more problems in the pool" in controller.notes[0]
+
+
 def test_small_pool_keeps_always_slow_and_says_how_many_more():
     small = synthetic_pool(size=50)
     controller, _ = operate(study_pool(small, QUICK))

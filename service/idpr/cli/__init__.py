@@ -26,7 +26,8 @@ def main() -> None:
     try:
         sys.exit(command()(prog_name="idpr", standalone_mode=False))
     except typer.TyperException as error:
-        sys.exit(f"idpr: {error.format_message()}")
+        message = error.format_message()  # empty once the help has been shown
+        sys.exit(f"idpr: {message}" if message else 2)
     except IdprError as error:
         sys.exit(f"idpr: {error}")
 

@@ -22,7 +22,7 @@ from idpr.storage.pools import write_pool
 FORMAT = 1
 MAX_PROBLEMS = 1_000_000
 PAGE = 256  # rows
-LOAD = 1 << 20  # bytes of problems in a transaction, each of which rewrites much of the index
+LOAD = 1 << 20  # characters in a transaction, each of which rewrites much of the index
 
 Status = Literal["loading", "queued", "running", "completed", "cancelled", "failed"]
 Finished = tuple[int, Outcome | None]  # an item's row, and its outcome unless it is skipped
@@ -186,17 +186,22 @@ class Jobs:
         return self.database.call(lambda db: db.execute(statement, values).fetchall())
 
 
-def _loads(problems: Iterable[Problem]) -> Iterator[list[msgspec.Raw]]:
-    load, size = [], 0
-    for problem in problems:
-        load.append(encoded := msgspec.Raw(msgspec.json.encode(problem)))
-        if (size := size + len(encoded)) > LOAD:
+def _loads(problems: Iterable[Problem]) -> Iterator[list[list[Problem]]]:
+    """Group problems into pages, and pages into loads."""
+    pending, load, size = iter(problems), [], 0
+    while page := list(islice(pending, PAGE)):
+        load.append(page)
+        if (size := size + sum(len(each.question) + len(each.gold or "") for each in page)) > LOAD:
             yield load
             load, size = [], 0
     yield load
 
 
-def _add(job: str, rows: list[msgspec.Raw], db: sqlite3.Connection) -> int:
+def _add(job: str, load: list[list[Problem]], db: sqlite3.Connection) -> int:
+    return max((_add_page(db, job, page) for page in load), default=0)
+
+
+def _add_page(db: sqlite3.Connection, job: str, rows: list[Problem]) -> int:
     values = (job, msgspec.json.encode(rows).decode())
     insert = (
         "INTO items (job, problem_id, problem) "

@@ -16,8 +16,9 @@ from idpr.errors import BadInput, IdprError, WorkerError
 from idpr.exits.packing import Packing, separate_attention
 from idpr.exits.records import TOKEN_LIMIT, Precision, Tokens
 from idpr.exits.tokenizer import Tokenizer
+from idpr.storage.models import fetch, without_bars
 from idpr.workers.embedded import int8
-from idpr.workers.embedded.hub import best_device, fetch
+from idpr.workers.embedded.devices import best_device
 
 # Families in which only attention mixes tokens, and positions count from zero. Others are run
 # through their own attention and masks, where no sequence can leave before the rest.
@@ -50,12 +51,13 @@ class Backbone:
             window = getattr(config, "sliding_window", None) or TOKEN_LIMIT
             self.packs = config.model_type in PACKED_FAMILIES and window >= TOKEN_LIMIT
             AttentionInterface.register("separate", separate_attention)
-            network = AutoModel.from_pretrained(
-                folder,
-                dtype=torch.float32,
-                use_safetensors=True,
-                attn_implementation="separate" if self.packs else None,
-            )
+            with without_bars():
+                network = AutoModel.from_pretrained(
+                    folder,
+                    dtype=torch.float32,
+                    use_safetensors=True,
+                    attn_implementation="separate" if self.packs else None,
+                )
             positions = getattr(config, "max_position_embeddings", None)
             # RoBERTa and its kin count positions from 2.
             self.tokenizer = Tokenizer(folder, positions and positions - (0 if self.packs else 2))

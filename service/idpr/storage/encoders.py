@@ -2,7 +2,7 @@
 
 import threading
 
-from idpr.errors import BadInput
+from idpr.errors import BadInput, WorkerError
 from idpr.policy.model import Floats
 from idpr.policy.scorer import Encoder
 
@@ -14,10 +14,13 @@ def load_encoder(name: str) -> Encoder:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
+    from idpr.storage.models import fetch, without_bars
+
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name)
-        model = AutoModel.from_pretrained(name, use_safetensors=True).float().eval()
-    except (OSError, ValueError) as error:
+        tokenizer = AutoTokenizer.from_pretrained(folder := fetch(name))
+        with without_bars():
+            model = AutoModel.from_pretrained(folder, use_safetensors=True).float().eval()
+    except (OSError, ValueError, WorkerError) as error:
         cause = str(error).splitlines()[0]
         raise BadInput(f"The text encoder {name} cannot be loaded: {cause}") from None
     lock = threading.Lock()  # a tokenizer that truncates changes its own state

@@ -16,6 +16,7 @@ from idpr.training.ledger import Array, Ledger, Point, join
 
 CALIBRATION_SHARE = 0.43  # of a pool
 TIE = 5e-4  # of two points as close as this in accuracy, the cheaper is the better
+TELLING, USUAL_POOL = 100, 1000  # problems: to judge a pair by, and to certify on
 WORTHWHILE = 0.1  # the saving for which the needed size of a pool is estimated
 
 
@@ -117,6 +118,9 @@ def _shortfall(sizes: Sequence[float], saves: Sequence[bool], units: int) -> str
     start = f"Nothing can be certified on {units} calibration problems, so always-slow is kept."
     useful = min((size for size, does in zip(sizes, saves, strict=True) if does), default=math.inf)
     if math.isinf(needed := useful if math.isfinite(useful) else min(sizes)):
+        if units < TELLING:
+            lacking = USUAL_POOL - round(units / CALIBRATION_SHARE, -1)
+            return f"{start} So few say little: try about {lacking:,.0f} more problems in the pool."
         return (
             f"{start} Every shortcut is estimated to lose more than the limit, so more problems "
             "are unlikely to help: raise --max-loss or improve the fast stage."

@@ -10,9 +10,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen2Config
 from idpr.errors import BadInput, TooLong, WorkerError
 from idpr.profiles import Decoding, load_profile
 from idpr.records import Reply
+from idpr.storage.models import fetch
 from idpr.workers import Message, Priority, Request
 from idpr.workers.embedded import int8
-from idpr.workers.embedded.hub import fetch
 from idpr.workers.embedded.worker import EmbeddedWorker
 from idpr.workers.lineup import Lineup
 from idpr.workers.prompts import inert

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging as transformers_logging
 
 from idpr.errors import TooLong, WorkerError
 from idpr.profiles import Engine, Precision
+from idpr.storage.models import fetch, without_bars
 from idpr.workers.embedded import int8
 from idpr.workers.embedded.attention import Span, packed_attention
-from idpr.workers.embedded.hub import best_device, fetch
+from idpr.workers.embedded.devices import best_device
 from idpr.workers.protocol import Message, Request
 
 log = logging.getLogger(__name__)
@@ -38,12 +38,12 @@ class Model:
         self.free_width = 4 if self.quantised or self.device.type != "cpu" else 1
         folder = fetch(name)
         log.info("Loading %s as %s on the %s.", name, dtype, self.device.type.upper())
-        transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         AttentionInterface.register("packed", packed_attention)
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder)
-        self._network: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype="auto" if self.quantised else dtype, attn_implementation="packed"
-        )
+        with without_bars():
+            self._network: Any = AutoModelForCausalLM.from_pretrained(
+                folder, dtype="auto" if self.quantised else dtype, attn_implementation="packed"
+            )
         if self.quantised:
             int8.quantise(self._network)
         self._network.to(self.device).eval()

@@ -1,10 +1,12 @@
-"""Where a model's files come from, and where it runs."""
+"""Where a model's files come from."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
+from transformers.utils import logging
 
 from idpr.errors import WorkerError
 
@@ -32,5 +34,13 @@ def _cached(name: str) -> Path | None:
     return folder if any(folder.glob("*.safetensors")) else None
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """Keep the bar that transformers shows as it loads out of the log, but not later downloads'."""
+    shown = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        yield
+    finally:
+        if shown:
+            logging.enable_progress_bar()  # type: ignore[no-untyped-call]
