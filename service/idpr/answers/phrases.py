@@ -43,6 +43,7 @@ _CIRCUMSTANCE = re.compile(
 )
 _NO_ANSWER = re.compile(
     r"\b(?:cannot|can't|unable|unknown|unsure|sorry|not|don't|insufficient|answer|n/a)\b"
+    r"|\b(?:is|are|the|see \w+)$|^(?:the )?(?:result|solution|total|done)$"
     r"|^<.*>$|^\[[a-z ]+\]$|:$",
     re.IGNORECASE,
 )

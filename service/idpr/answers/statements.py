@@ -95,7 +95,8 @@ def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
         first, *rest = SENTENCE_END.split(line[: MAX_ANSWER_CHARS + 1], maxsplit=1)
         value = bare_value(first) if ended or rest else None
         leads_to_box = last_box > marker.start
-        if leads_to_box and "\n" in text[marker.end : stated.start(1)]:
+        below = "\n" in text[marker.end : stated.start(1)]
+        if below and (leads_to_box or _heads_a_step(text, marker, stated, bare=bool(value))):
             continue
         if value is None and ended and not leads_to_box:
             if marker.form == "final":
@@ -105,6 +106,15 @@ def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
         if value:
             form: Form = "final" if marker.form == "final" else "line"
             yield Statement(marker.start, stated.end(1), form, value)
+
+
+def _heads_a_step(text: str, marker: _Marker, stated: re.Match[str], bare: bool) -> bool:
+    """Tell "Work out the final answer", where the working is still to come, from a statement."""
+    after = text[stated.end() : stated.end() + LEAD_IN].lstrip()
+    if stated[1].startswith("1. ") and after.startswith("2. "):
+        return True
+    named = text[max(marker.start - 4, 0) : marker.start].lower() == "the "
+    return named and not bare and any(map(str.isdigit, after))
 
 
 def _boxes(text: str) -> list[Statement]:
