@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from idpr.profiles import load_profile
-from idpr.workers.embedded.hub import fetch
+from idpr.storage.models import fetch
 from idpr.workers.prompts import opening
 from scripts.benchmarks import servers
 from scripts.benchmarks.load import CHAT, load, questions, row
@@ -16,7 +16,6 @@ from scripts.benchmarks.servers import MODEL, Server
 
 TOKENS = 64
 FAST = load_profile("local").drafts[0]
-SLOW_RATE = 0.082
 
 
 def conversation(question: str) -> list[dict[str, str]]:
@@ -36,11 +35,11 @@ def token_rate(server: Server, asked: list[str]) -> float:
     return tokens / (time.perf_counter() - started)
 
 
-def measure(data: Path, folder: Path, llama_server: Path, gguf: Path) -> None:
+def measure(data: Path, folder: Path, llama_server: Path, gguf: Path, crowd: int) -> None:
     asked = questions(data)
     # Short prompts of about one length, so that padding costs plain transformers little.
     short = sorted(asked, key=len)
-    warm, one, many, drafts = short[:1], short[33:34], short[1:33], asked[34:39]
+    warm, one, many, drafts = short[:1], short[33:34], short[1 : 1 + min(crowd, 32)], asked[34:39]
 
     def rates(server: Server) -> tuple[float, float]:
         load(server, CHAT, [{"messages": conversation(warm[0]), "max_tokens": 2}])
@@ -50,8 +49,7 @@ def measure(data: Path, folder: Path, llama_server: Path, gguf: Path) -> None:
         row("Time to ready, `local` profile", ours.ready_after, "s")
         mine = rates(ours)
         fast = load(ours, "/answer", ({"question": q, "route": "fast"} for q in drafts))
-        slow = load(ours, "/answer", ({"question": q, "route": "slow"} for q in asked[39:44]))
-        row("Memory after 32 at once", ours.megabytes, "MB")
+        row(f"Memory after {len(many)} at once", ours.megabytes, "MB")
     flags = ["-m", gguf, "--host", "127.0.0.1", "-c", 32 * 320, "-np", 32, "--jinja", "--offline"]
     with servers.running([llama_server, *flags], "/health") as peer:
         llama = rates(peer)
@@ -60,10 +58,8 @@ def measure(data: Path, folder: Path, llama_server: Path, gguf: Path) -> None:
     for index, count in enumerate((1, len(many))):
         for name, theirs in (("llama-server, Q8_0", llama), ("transformers, float32", batched)):
             row(f"Tokens a second, {count} at once", mine[index], "a second", name, theirs[index])
-    draft, trace = (statistics.mean(reply.seconds for reply in each) for each in (fast, slow))
+    draft = statistics.mean(reply.seconds for reply in fast)
     row("A fast answer", draft, "s", "plain `generate`", statistics.mean(map(plain.draft, drafts)))
-    # An upper bound: an escalated request does not read its question a second time.
-    row("Mean latency at an 8.2% slow rate", draft + SLOW_RATE * trace, "s", "always-slow", trace)
 
 
 class Plain:

@@ -1,0 +1,68 @@
+"""Mean latency of the `local` profile at the paper's slow rate, beside always-slow."""
+
+import statistics
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from idpr.live.controllers import controller_folder
+from idpr.profiles import Objective, load_profile
+from idpr.records import Outcome
+from idpr.settings import Settings
+from idpr.storage.controllers import Controller, load_study, save_controller
+from idpr.storage.pools import Pool, read_pool
+from idpr.training.operating import operate
+from idpr.training.replay import replay
+from idpr.training.study import Study
+from scripts.benchmarks import servers
+from scripts.benchmarks.load import load, row
+
+SLOW_RATE = 0.082
+ESCALATED, RELEASED, FORCED = 4, 45, 12  # requests; 4 of 49 is that rate
+
+
+def measure(folder: Path, pool_folder: Path) -> None:
+    study = load_study(controller_folder(Settings(), load_profile("local")), Study)
+    controller, _ = operate(study, Objective(target_slow_rate=SLOW_RATE))
+    pool, seen = read_pool(pool_folder), set(study.seen_ids)
+    held_out = [outcome for outcome in pool.outcomes if outcome.id not in seen]
+    long = [outcome for outcome in held_out if pool.problems[outcome.id].source == "gsm8k"]
+    with servers.gateway(folder, "--audit", 0, "--controller", folder / "routing") as server:
+        for name, outcomes in (("all held-out problems", held_out), ("those of GSM8K", long)):
+            moved, routed, forced = _traffic(controller, pool, outcomes)
+            save_controller(folder / "routing", moved)
+            time.sleep(3)  # for the service to take it up
+            replies = load(server, "/answer", ({"question": each} for each in routed))
+            slow = load(server, "/answer", ({"question": each, "route": "slow"} for each in forced))
+            rate = statistics.mean(reply.json()["route"] == "slow" for reply in replies)
+            ours, theirs = (statistics.mean(r.seconds for r in each) for each in (replies, slow))
+            row(f"Mean latency on {name}, {rate:.1%} slow", ours, "s", "always-slow", theirs)
+
+
+def _traffic(
+    controller: Controller, pool: Pool, outcomes: list[Outcome]
+) -> tuple[Controller, list[str], list[str]]:
+    """Put the threshold where these problems escalate at the rate, and sample both routes."""
+    stages = [each.stage for each in pool.header.fingerprints]
+
+    def score(outcome: Outcome) -> float:
+        question = pool.problems[outcome.id].question
+        verdict = replay(controller.policy, question, outcome, stages).verdict
+        return verdict.score if verdict.reason.endswith("_threshold") else 2
+
+    def spread(among: list[Outcome], count: int, stage: str) -> list[str]:
+        """Take problems evenly from the shortest reply to the longest, so that few will do."""
+        ranked = sorted(among, key=lambda outcome: outcome.stages[stage].reply.tokens)
+        picks = (ranked[len(ranked) * (2 * n + 1) // (2 * count)] for n in range(count))
+        return [pool.problems[outcome.id].question for outcome in picks]
+
+    scores = {outcome.id: score(outcome) for outcome in outcomes}
+    threshold = float(np.quantile(list(scores.values()), 1 - SLOW_RATE))
+    routed = spread([each for each in outcomes if scores[each.id] < threshold], RELEASED, "fast")
+    routed += spread([each for each in outcomes if scores[each.id] >= threshold], ESCALATED, "slow")
+    # A question that came before would be found in the cache.
+    fresh = [each for each in outcomes if pool.problems[each.id].question not in routed]
+    moved = replace(controller, policy=controller.policy.with_threshold(threshold))
+    return moved, routed, spread(fresh, FORCED, "slow")
