@@ -21,7 +21,7 @@ from idpr.training.tables import calls_table, points, results_table
 from scripts.benchmarks.folds import cross_validate, markdown
 
 OBJECTIVES = {
-    "--max-slow-rate 0.082": Objective(max_slow_rate=0.082),
+    "--max-slow-rate 0.082 --uncertified": Objective(max_slow_rate=0.082),
     "--max-loss 0.02 --uncertified": Objective(max_loss=0.02),
 }
 
