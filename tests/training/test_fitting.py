@@ -66,8 +66,7 @@ def test_twins_never_cross_splits(study):
 def test_stored_study_moves_to_another_objective(study, tmp_path, objective, figure, low, high):
     save_controller(tmp_path, *operate(study))
     controller, moved = operate(load_study(tmp_path, Study), objective)
-    spent = [getattr(each.play(moved.point), figure) for each in (study.tuning, study.calibration)]
-    assert low <= np.concatenate(spent).mean() <= high
+    assert low <= getattr(study.calibration.play(moved.point), figure).mean() <= high
     assert not controller.certified
     assert controller.summary.startswith("Uncertified")
 

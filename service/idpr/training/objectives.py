@@ -35,7 +35,8 @@ def choose(
         return _within_loss(objective.max_loss, tuning, calibration, Surface.of(tuning, weights))
     held_out = join([tuning, calibration]) if calibration else tuning
     per_call = objective.max_slow_tokens is None
-    choice = within_budget(objective, Surface.of(held_out, weights, per_call))
+    # The tuning folds' scorers learnt from less, and score lower than those that will be served.
+    choice = within_budget(objective, Surface.of(calibration or tuning, weights, per_call))
     return replace(choice, notes=choice.notes + _slow_is_worse(held_out))
 
 
