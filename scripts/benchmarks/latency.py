@@ -1,5 +1,6 @@
 """Mean latency of the `local` profile at the paper's slow rate, beside always-slow."""
 
+import random
 import statistics
 import time
 from dataclasses import replace
@@ -34,11 +35,17 @@ def measure(folder: Path, pool_folder: Path) -> None:
             moved, routed, forced = _traffic(controller, pool, outcomes)
             save_controller(folder / "routing", moved)
             time.sleep(3)  # for the service to take it up
-            replies = load(server, "/answer", ({"question": each} for each in routed))
-            slow = load(server, "/answer", ({"question": each, "route": "slow"} for each in forced))
+            bodies = [{"question": each} for each in routed]
+            bodies += [{"question": each, "route": "slow"} for each in forced]
+            random.Random(0).shuffle(bodies)  # so that a busy minute falls on both sides alike
+            sent = list(zip(bodies, load(server, "/answer", bodies), strict=True))
+            replies = [reply for body, reply in sent if "route" not in body]
+            slow = [reply for body, reply in sent if "route" in body]
             rate = statistics.mean(reply.json()["route"] == "slow" for reply in replies)
             ours, theirs = (statistics.mean(r.seconds for r in each) for each in (replies, slow))
             row(f"Mean latency on {name}, {rate:.1%} slow", ours, "s", "always-slow", theirs)
+            released = [reply.seconds for reply in replies if reply.json()["route"] != "slow"]
+            row("  The released requests alone", statistics.mean(released), "s")
 
 
 def _traffic(
