@@ -1,5 +1,6 @@
 """Attention over a packed batch: the new tokens of all sequences in one row, with no padding."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -79,16 +80,23 @@ def _alone(
 def _together(work: list[tuple[Span, Tensor]], layer: int, scale: float | None) -> Tensor:
     """Decode a token for each of several sequences, reading their common opening once a block."""
 
-    def attend(parts: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
+    def attend(parts: Iterable[tuple[Tensor, Tensor]]) -> list[Tensor]:
         kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-        results = [kernel(query, *past.float().split(1), scale=scale) for query, past in parts]
+        results = [kernel(query, past[:1], past[1:], scale=scale) for query, past in parts]
         return [torch.cat(each, 2)[:, :, : len(work)] for each in zip(*results, strict=True)]
+
+    def own_pasts() -> Iterator[tuple[Tensor, Tensor]]:
+        """Widen a sequence's cache once for its token and its guesses."""
+        for _, run in groupby(work, lambda each: id(each[0].cache)):
+            spans, queries = zip(*run, strict=True)
+            past = spans[-1].cache[layer, :, :, : spans[-1].end].float()
+            yield from zip(queries, (past[:, :, : span.end] for span in spans), strict=True)
 
     opening = work[0][0].opening
     assert opening is not None
     queries = pad(torch.cat([query for _, query in work], 2), (0, 0, 0, -len(work) % BLOCK))
-    common, common_mass = attend([(block, opening[layer]) for block in queries.split(BLOCK, 2)])
-    own, own_mass = attend([(query, span.cache[layer, :, :, : span.end]) for span, query in work])
+    common, common_mass = attend((block, opening[layer]) for block in queries.split(BLOCK, 2))
+    own, own_mass = attend(own_pasts())
     # In double precision, as vector and scalar exponentials differ in float32's last bit.
     share = (common_mass - own_mass).double().sigmoid().float()[..., None]
     return own + (common - own) * share

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 WEIGHT_RANGE = 127
 # Seven bits: AVX2 adds pairs of 8-bit products in 16 bits, where eight would saturate.
 ACTIVATION_RANGE = 63
+BLOCK = 64  # rows of weights turned at once, so few that they stay in the cache
 
 
 class Rotation:
@@ -51,12 +52,14 @@ class Int8Linear(nn.Module):
         super().__init__()
         self._rotation = rotation
         self._bias = None if linear.bias is None else linear.bias.detach().float()
-        # Small blocks stay in the cache, which halves the time to load.
-        blocks = [rotation.scaled(b, WEIGHT_RANGE) for b in linear.weight.detach().split(128)]
-        integers = torch.cat([rows.round_().to(torch.int8) for rows, _ in blocks])
-        scales = torch.cat([scale for _, scale in blocks]).flatten().double()
+        integers = torch.empty_like(linear.weight, dtype=torch.int8)
+        scales = torch.empty(len(integers), 1, dtype=torch.float64)
+        for start in range(0, len(integers), BLOCK):
+            block = slice(start, start + BLOCK)
+            rows, scales[block] = rotation.scaled(linear.weight.detach()[block], WEIGHT_RANGE)
+            integers[block] = rows.round_()
         zeros = torch.zeros(len(scales), dtype=torch.long)
-        weight = torch._make_per_channel_quantized_tensor(integers, scales, zeros, 0)
+        weight = torch._make_per_channel_quantized_tensor(integers, scales.flatten(), zeros, 0)
         self._packed = torch.ops.quantized.linear_prepack(weight, None)
 
     def forward(self, values: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import takewhile
 
 import torch
 from tokenizers.decoders import DecodeStream
@@ -63,7 +64,9 @@ class Sequence:
         self._cached += positions
 
     def guess(self, count: int) -> list[int]:
-        return self._guesser.guess(min(count, self.limit - len(self.tokens) - 1))
+        """An end token is never run, so guesses stop short of one."""
+        guesses = self._guesser.guess(min(count, self.limit - len(self.tokens) - 1))
+        return list(takewhile(lambda token: token not in self._model.ends, guesses))
 
     def sample(self, logprobs: Tensor) -> int:
         decoding = self.request.decoding
