@@ -23,6 +23,7 @@ FORMAT = 1
 MAX_PROBLEMS = 1_000_000
 PAGE = 256  # rows
 LOAD = 1 << 20  # characters in a transaction, each of which rewrites much of the index
+ROW = 100  # characters that a problem takes beside its question and gold
 
 Status = Literal["loading", "queued", "running", "completed", "cancelled", "failed"]
 Finished = tuple[int, Outcome | None]  # an item's row, and its outcome unless it is skipped
@@ -84,9 +85,7 @@ class Jobs:
 
     def add(self, job: str, problems: Iterable[Problem]) -> None:
         """Add problems; one that is there already keeps its place, and may gain a gold answer."""
-        for load in _loads(problems):
-            if self.database.call(partial(_add, job, load)) > MAX_PROBLEMS:
-                raise TooLarge(f"A batch holds at most {MAX_PROBLEMS:,} problems.")
+        self.database.feed(partial(_add, job, load) for load in _loads(problems))
 
     def adopt(self, job: str, outcomes: Iterable[tuple[Header, Outcome]]) -> int:
         """Attach earlier outcomes for `record` to build on; count those that fit no problem."""
@@ -186,22 +185,17 @@ class Jobs:
         return self.database.call(lambda db: db.execute(statement, values).fetchall())
 
 
-def _loads(problems: Iterable[Problem]) -> Iterator[list[list[Problem]]]:
-    """Group problems into pages, and pages into loads."""
-    pending, load, size = iter(problems), [], 0
-    while page := list(islice(pending, PAGE)):
-        load.append(page)
-        if (size := size + sum(len(each.question) + len(each.gold or "") for each in page)) > LOAD:
+def _loads(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
+    load, size = [], 0
+    for problem in problems:
+        load.append(problem)
+        if (size := size + ROW + len(problem.question) + len(problem.gold or "")) > LOAD:
             yield load
             load, size = [], 0
     yield load
 
 
-def _add(job: str, load: list[list[Problem]], db: sqlite3.Connection) -> int:
-    return max((_add_page(db, job, page) for page in load), default=0)
-
-
-def _add_page(db: sqlite3.Connection, job: str, rows: list[Problem]) -> int:
+def _add(job: str, rows: list[Problem], db: sqlite3.Connection) -> None:
     values = (job, msgspec.json.encode(rows).decode())
     insert = (
         "INTO items (job, problem_id, problem) "
@@ -220,7 +214,8 @@ def _add_page(db: sqlite3.Connection, job: str, rows: list[Problem]) -> int:
         "RETURNING total",
         (added, len(rows) - added, job),
     ).fetchone()
-    return int(total)
+    if total > MAX_PROBLEMS:
+        raise TooLarge(f"A batch holds at most {MAX_PROBLEMS:,} problems.")
 
 
 def _adopt(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -> bool:

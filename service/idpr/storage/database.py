@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,6 +34,16 @@ class Database:
     def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Like `submit`, for a thread that may block."""
         return self._thread.submit(self._transact, work).result()
+
+    def feed(self, works: Iterable[Callable[[sqlite3.Connection], None]]) -> None:
+        """Like `call` on each in turn, but the next is made while the one before it runs."""
+        running = self._thread.submit(lambda: None)
+        try:
+            for work in works:
+                running.result()
+                running = self._thread.submit(self._transact, work)
+        finally:
+            running.result()
 
     async def rows(self, statement: str, *values: object) -> list[Any]:
         return await self.submit(lambda db: db.execute(statement, values).fetchall())
