@@ -21,6 +21,10 @@ MAX_NESTING = 12  # of brackets: the LaTeX parser's time grows steeply with it
 _NAMED = re.compile(
     r"(\\?[a-zA-Z]+(?:_\{\w+\})?(?:\([a-z, ]+\))?|\([a-z, ]+\)) ?(?:=|\\in\b) ?([^=]+)"
 )
+# One of several choices, with its text: "(B) 42" or "B. 42", but not "(B) and (C)".
+_OPTION = re.compile(
+    r"(?:\((?=.\)))?([A-E])(?:\) ?|\. )(?!.*\b[A-E][.)]|(?:and|or)\b)([^,;+*/^=].*)"
+)
 _ROUNDED = re.compile(r"\.\d{6}")
 _BASE = re.compile(r"([0-9A-F]+)(?:_\{(\d+)\})?")
 _CLOCK = re.compile(r"0?(\d{1,2})(?::00|(:\d\d))? ?(?:([ap])\.?m)?", re.IGNORECASE)
@@ -44,7 +48,16 @@ def _same(a: str, b: str, deadline: float, depth: int) -> bool:
         return _same_number(a, x, b, y)
     if key_of(a) == key_of(b):
         return True
-    if max(len(a), len(b)) > MAX_ANSWER_CHARS or depth > MAX_DEPTH or is_words(a) or is_words(b):
+    if max(len(a), len(b)) > MAX_ANSWER_CHARS or depth > MAX_DEPTH:
+        return False
+
+    option_a, option_b = _OPTION.fullmatch(a), _OPTION.fullmatch(b)
+    if option_a and option_b:
+        return option_a[1] == option_b[1]
+    for option, other in ((option_a, b), (option_b, a)):
+        if option:
+            return option[1] == key_of(other) or _same(tidy(option[2]), other, deadline, depth + 1)
+    if is_words(a) or is_words(b):
         return False
 
     named_a, named_b = _NAMED.fullmatch(a), _NAMED.fullmatch(b)

@@ -2,6 +2,8 @@
 
 import re
 
+from idpr.answers.units import IN_TWO_UNITS
+
 MAX_ANSWER_CHARS = 1000  # longer text is compared as it is, which bounds every pattern's work
 
 SIGNS = str.maketrans(
@@ -59,6 +61,7 @@ _UNITS = re.compile(
     re.IGNORECASE,
 )
 _ARITHMETIC = re.compile(r"[-+*/=()0-9 .,]*[0-9]")
+_TWO_UNITS = re.compile(IN_TWO_UNITS)
 _DEGREES = re.compile(r"° ?[CF]\b")
 
 
@@ -70,6 +73,8 @@ def tidy(answer: str) -> str:
     if _ARITHMETIC.fullmatch(text) and "**" not in text:  # most drafts, with nothing to rewrite
         return text
     text = _DEGREES.sub("", text).replace("\\$", "").translate(SIGNS).translate(_SYMBOLS).strip()
+    if _TWO_UNITS.fullmatch(text):  # one quantity, and no list
+        text = text.replace(",", "").replace(" and ", " ")
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     text = " ".join(text.split())

@@ -5,8 +5,12 @@ import re
 from idpr.answers.keys import is_words
 from idpr.answers.notation import MAX_ANSWER_CHARS, SIGNS, tidy
 from idpr.answers.numerals import SCALES, SPELLED, number_of, spell
+from idpr.answers.units import IN_TWO_UNITS
 
-SENTENCE_END = re.compile(r"(?<=[^.][.!?。])\s+(?=[^\s\d]|\d+ [a-z])")
+SENTENCE_END = re.compile(
+    r"(?<=[^.][.!?。])(?<!\b(?:Mr|Ms|Dr|St|Mt|Rs)\.)(?<!\bMrs\.)(?<!\bProf\.)"
+    r"\s+(?=[^\s\d]|\d+ [a-z])"
+)
 
 _FRACTION = re.compile(r"/|\\frac|\\overline")
 _COMMAND = re.compile(r"\\(?:text\w*|mbox|begin|end|operatorname)\{[^{}]*\}|\\[a-zA-Z]+")
@@ -16,12 +20,16 @@ _PROSE = re.compile(
 )
 _MATHS = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|(?<!\\)\$\$?([^$]+?)(?<!\\)\$(?!\d)")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
+_EMOJI = r"[\u2700-\u2794\ufe0f\U0001f300-\U0001faff]{1,8}"
+_ORNAMENT = re.compile(rf"^(?:[-=]>|Rs\b\.?|[→⇒•]|{_EMOJI})|</?(?:b|strong)>|(?::\)|{_EMOJI})$")
+_WRAPPED = re.compile(r"['‘“](.+)['’”]|[\[<{]([^,]+)[\]>}]")  # with a comma, it may be a pair
 _ASIDE = re.compile(r" \([^()]*\)")
 _SEVERAL = re.compile(r"[,;]\D|\b(?:and|or)\b")
 _ALGEBRA = re.compile(r"[a-zA-Z]")
 _NUMERAL = re.compile(
     r"(?<![a-zA-Z\d.^_])(?:(?<![)\w])-)?(?:\\?\$ ?)?"
-    r"(?:\d{1,2}:\d\d\b|(?:\d+ ?)?\\[dt]?frac\{\d+\}\{\d+\}|(?:\d+ )?\d+/\d+"
+    rf"(?:{IN_TWO_UNITS}"
+    r"|\d{1,2}:\d\d\b|(?:\d+ ?)?\\[dt]?frac\{\d+\}\{\d+\}|(?:\d+ )?\d+/\d+"
     r"|(?:\d{1,3}(?:(?:,|\{,\})\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e-?\d+)?|\.\d+)"
     rf"(?: (?:{'|'.join(SCALES)})\b|\\?%| percent\b)?"
 )
@@ -69,7 +77,7 @@ def bare_value(line: str) -> str | None:
         return _worked_out(inner)
     if number_of(text := tidy(line)) is not None:
         return plain_value(line)
-    if (short := _ASIDE.sub("", line)) != line and number_of(tidy(short)) is not None:
+    if (short := _unadorned(line)) != line and number_of(tidy(short)) is not None:
         return plain_value(short)
     return None if _PROSE.search(_COMMAND.sub(" ", text)) else _worked_out(line)
 
@@ -115,6 +123,12 @@ def ending(text: str, chars: int = MAX_ANSWER_CHARS) -> str:
 
 def _undecorated(line: str) -> str:
     return line.strip(' \t\r*_`"').removesuffix(".").rstrip(' *_`",;。')
+
+
+def _unadorned(line: str) -> str:
+    """Drop what a chat model puts around a number: asides, arrows, emoji, quotes and brackets."""
+    line = _ORNAMENT.sub("", _ASIDE.sub("", line)).strip(" *")
+    return (wrapped[1] or wrapped[2]) if (wrapped := _WRAPPED.fullmatch(line)) else line
 
 
 def _inside(span: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Tell two answers that name different units of measure."""
+"""Units of measure, where they change what an answer means."""
 
 import re
 
@@ -37,6 +37,19 @@ _UNITS = {
     for plural in (("", "s", "es") if len(name) > 2 or name in ("lb", "hr", "yr") else ("",))
 }
 _LAST_WORD = re.compile(r"[\d}](?:\s|\\[, ]|~|\\(?:text|mathrm)\{){0,4}([a-z]{1,12})[}.\s$]{0,4}$")
+IN_TWO_UNITS = "|".join(
+    rf"\d{{1,9}} {large},? (?:and )?\d{{1,3}} {small}\b"
+    for large, small in (
+        ("years?", "months?"),
+        ("weeks?", "days?"),
+        ("days?", "hours?"),
+        ("(?:hour|hr)s?", "min(?:ute)?s?"),
+        ("min(?:ute)?s?", "sec(?:ond)?s?"),
+        ("(?:feet|foot)", "inch(?:es)?"),
+        ("pounds?", "ounces?"),
+        ("dollars?", "cents?"),
+    )
+)
 
 
 def units_clash(a: str, b: str) -> bool:
