@@ -21,7 +21,7 @@ from scripts.benchmarks import servers
 from scripts.benchmarks.load import load, row
 
 SLOW_RATE = 0.082
-ESCALATED, RELEASED, FORCED = 4, 45, 12  # requests; 4 of 49 is that rate
+ESCALATED, RELEASED, FORCED = 8, 90, 24  # requests; 8 of 98 is that rate
 
 
 def measure(folder: Path, pool_folder: Path) -> None:

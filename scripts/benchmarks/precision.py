@@ -1,39 +1,40 @@
-"""What 8-bit layers change: answer the first problems of the `local` pool again, in float32."""
+"""What 8-bit layers change: record the first problems of the `local` pool again, in float32."""
 
 import argparse
 import asyncio
 import statistics
-from contextlib import aclosing
 from pathlib import Path
 
 from idpr.answers import read_answer, read_gold, same_answer
 from idpr.calibration import paired_interval
+from idpr.cli.progress import progress_bar
+from idpr.collection.filling import fill_here
+from idpr.collection.workspace import Workspace
 from idpr.profiles import load_profile
 from idpr.records import Reply
 from idpr.storage.pools import Pool, read_pool
 from idpr.training.tables import points
-from idpr.workers.embedded.worker import EmbeddedWorker
 from idpr.workers.lineup import Lineup
-from idpr.workers.tickets import Ticket
 
 
-async def compare(pool: Pool, count: int) -> None:
-    profile, outcomes = load_profile("local"), pool.outcomes[:count]
-    worker = EmbeddedWorker(profile.workers["fast"].model, "float32")
-    problems = [pool.problems[outcome.id] for outcome in outcomes]
-    async with aclosing(Lineup(profile, {"fast": worker, "slow": worker})) as lineup:
+def record(pool: Pool, count: int, out: Path) -> None:
+    profile = load_profile("local")
+    workers = {
+        name: worker.model_copy(update={"precision": "float32"})
+        for name, worker in profile.workers.items()
+    }
+    lineup = Lineup.connect(profile.model_copy(update={"workers": workers}), {})
+    with Workspace(out) as workspace, progress_bar() as show:
+        workspace.load(pool.problems[outcome.id] for outcome in pool.outcomes[:count])
+        asyncio.run(fill_here(workspace, lineup, 0, show))
 
-        async def both(question: str) -> tuple[Reply, Reply]:
-            ticket = Ticket("precision", background=True)
-            draft = await lineup.drafts[0].draft(question, ticket)
-            return draft, await lineup.slow.reason(question, ticket)
 
-        await lineup.drafts[0].warm_up()
-        replies = await asyncio.gather(*(both(problem.question) for problem in problems))
-    golds = [read_gold(problem.gold or "") for problem in problems]
-    for stage, exact in zip(profile.stages, zip(*replies, strict=True), strict=True):
-        int8 = [outcome.stages[stage.name].reply for outcome in outcomes]
-        _show(stage.name, int8, list(exact), golds)
+def compare(int8: Pool, exact: Pool) -> None:
+    recorded = {outcome.id: outcome for outcome in int8.outcomes}
+    golds = [read_gold(exact.problems[outcome.id].gold or "") for outcome in exact.outcomes]
+    for stage in (each.stage for each in exact.header.fingerprints):
+        ours = [recorded[outcome.id].stages[stage].reply for outcome in exact.outcomes]
+        _show(stage, ours, [outcome.stages[stage].reply for outcome in exact.outcomes], golds)
 
 
 def _show(stage: str, int8: list[Reply], exact: list[Reply], golds: list[str | None]) -> None:
@@ -57,6 +58,8 @@ def _show(stage: str, int8: list[Reply], exact: list[Reply], golds: list[str | N
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pool", type=Path)
-    parser.add_argument("--problems", type=int, default=60)
+    parser.add_argument("out", type=Path, help="the float32 pool; run again to resume")
+    parser.add_argument("--problems", type=int, default=500)
     flags = parser.parse_args()
-    asyncio.run(compare(read_pool(flags.pool), flags.problems))
+    record(shipped := read_pool(flags.pool), flags.problems, flags.out)
+    compare(shipped, read_pool(flags.out))

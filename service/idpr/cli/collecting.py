@@ -56,10 +56,9 @@ def collect(
         job = workspace.job
     if job.skipped == job.total:
         raise BadInput("The workers refused every problem, as too long or invalid: see their logs.")
-    notes = [f"{out} holds {job.done - job.skipped:,} recorded problems."]
+    recorded = job.done - job.skipped
+    notes = [f"{out} holds {recorded:,} recorded problem{'s' * (recorded != 1)}."]
     if job.skipped:
-        notes.append(
-            f"{job.skipped:,} are left out: a worker refused them, as too long or invalid."
-        )
+        notes.append(f"A worker refused {job.skipped:,} more, as too long or invalid.")
     notes.append(f"Next: idpr fit {out} --out CONTROLLER")
     print(" ".join(notes))

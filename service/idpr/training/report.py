@@ -137,7 +137,9 @@ def _bill(played: Played, traffic: Traffic) -> Bill:
 
 
 def _notes(study: Study) -> list[str]:
-    notes = [f"{count:,} outcomes {why} and are left out." for why, count in study.left_out.items()]
+    notes = [
+        f"Outcomes that {why} are left out: {count:,}." for why, count in study.left_out.items()
+    ]
     if study.retested:
         notes.append("The first sentence is from the fit; every other figure is from this pool.")
     if study.measure == "agreement":
