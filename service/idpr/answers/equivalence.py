@@ -53,7 +53,8 @@ def _same(a: str, b: str, deadline: float, depth: int) -> bool:
 
     option_a, option_b = _OPTION.fullmatch(a), _OPTION.fullmatch(b)
     if option_a and option_b:
-        return option_a[1] == option_b[1]
+        alike = option_a[1] == option_b[1]
+        return alike and _same(tidy(option_a[2]), tidy(option_b[2]), deadline, depth + 1)
     for option, other in ((option_a, b), (option_b, a)):
         if option:
             return option[1] == key_of(other) or _same(tidy(option[2]), other, deadline, depth + 1)

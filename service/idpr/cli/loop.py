@@ -14,7 +14,7 @@ def run(work: Coroutine[Any, Any, T], *, holds_data: bool = False) -> T:
     if not holds_data:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Requests in flight are thousands of live objects, which the default would scan over and over.
-    # The older generations must not wait as much longer: each failed call leaves a cycle there.
+    # Each failed call leaves a cycle in the older generations, so those come round sooner.
     gc.set_threshold(50_000, 1, 1)
     if sys.platform == "win32":
         import asyncio
