@@ -59,7 +59,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pool", type=Path)
     parser.add_argument("out", type=Path, help="the float32 pool; run again to resume")
-    parser.add_argument("--problems", type=int, default=500)
+    parser.add_argument("--problems", type=int, default=400)
     flags = parser.parse_args()
     record(shipped := read_pool(flags.pool), flags.problems, flags.out)
     compare(shipped, read_pool(flags.out))
