@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from idpr.exits import readouts
-from idpr.storage.files import atomic_file
+from idpr.files import atomic_file
 
 SHARD = 1000
 

@@ -16,13 +16,13 @@ from idpr.api.middleware import new_request_id
 from idpr.api.replies import AnswerReply, reply_of
 from idpr.errors import BadInput, explain, explaining_missing_torch
 from idpr.events import Route
+from idpr.files import check_writable
 from idpr.gateway.service import Service
 from idpr.gateway.steps import result_of
 from idpr.policy.controller import Controller
 from idpr.profiles import Objective
 from idpr.settings import Settings
 from idpr.storage.controllers import save_controller
-from idpr.storage.files import check_writable
 
 Folder = str | PathLike[str]
 Question = str | Sequence[Mapping[str, Any]]

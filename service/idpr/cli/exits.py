@@ -73,8 +73,8 @@ def fit(
     from idpr.exits import fitting, stored
     from idpr.exits.backbone import Backbone
     from idpr.exits.dataset import ClassifierSettings, LabelledSet
+    from idpr.files import check_writable
     from idpr.reports.classifier import print_fit
-    from idpr.storage.files import check_writable
 
     settings = ClassifierSettings(
         readout=readout,
@@ -168,8 +168,8 @@ def export(
     from idpr.exits.export.browser import check_room
     from idpr.exits.export.exporting import export_classifier
     from idpr.exits.export.folder import write_export
+    from idpr.files import check_writable
     from idpr.reports.classifier import print_export
-    from idpr.storage.files import check_writable
 
     fitted = stored.load(classifier)
     check_writable(out)

@@ -66,12 +66,12 @@ def fit(
     seed: Annotated[int, typer.Option(min=0, help="Decides the splits.")] = 0,
 ) -> None:
     """Fit a controller on a pool, and choose its operating point."""
+    from idpr.files import check_writable
     from idpr.pools.importing.fingerprints import NOT_SERVED, is_imported
     from idpr.pools.store import PROBLEMS
     from idpr.reports.controller import make_report
     from idpr.reports.controller_tables import print_report
     from idpr.storage.controllers import MANIFEST, PREVIOUS, load_controller, save_controller
-    from idpr.storage.files import check_writable
     from idpr.training.fit_results import load_fit_results
     from idpr.training.operating import operate
 
@@ -144,11 +144,11 @@ def report(
     ] = 0.0,
 ) -> None:
     """Compare a controller with its rivals on problems that it has not seen."""
+    from idpr.files import atomic_file
     from idpr.pools.store import read_pool
     from idpr.reports.controller import DailyTraffic, make_report
     from idpr.reports.controller_tables import print_report
     from idpr.storage.controllers import load_controller
-    from idpr.storage.files import atomic_file
     from idpr.training.fit_results import load_fit_results
 
     prices = (fast_prompt_price, fast_output_price, slow_prompt_price, slow_output_price)

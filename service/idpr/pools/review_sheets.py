@@ -10,9 +10,9 @@ from pathlib import Path
 
 from idpr.conversation import Conversation
 from idpr.errors import BadInput
+from idpr.files import atomic_file
 from idpr.pools.pool_reviews import PoolReview
 from idpr.pools.reviews import RightSide, shown, shown_calls
-from idpr.storage.files import atomic_file
 from idpr.storage.rows import Row, column_key
 from idpr.storage.tables import file_rows
 

@@ -14,12 +14,12 @@ from typing import TypeVar
 import msgspec
 
 from idpr.errors import BadInput, Mismatch
+from idpr.files import atomic_file
 from idpr.pools.headers import FORMAT, Header
 from idpr.pools.recordings import RECORDINGS
 from idpr.pools.snapshots import snapshot
 from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome, Problem
-from idpr.storage.files import atomic_file
 from idpr.storage.formats import Versioned, check_format
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from idpr.storage.files import atomic_file
+from idpr.files import atomic_file
 
 DIGITS = 12  # of the checksum, in a file's name
 

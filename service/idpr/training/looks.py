@@ -11,8 +11,8 @@ import msgspec
 
 from idpr.calibration import CONFIDENCE
 from idpr.errors import BadInput
+from idpr.files import atomic_file
 from idpr.pools.store import Pool
-from idpr.storage.files import atomic_file
 from idpr.training.seen import digest
 
 LOOKS = "looks.json"  # in the pool's folder

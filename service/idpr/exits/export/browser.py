@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from idpr.errors import BadInput, WorkerError
 from idpr.exits.loading import is_export
-from idpr.storage.files import atomic_file
+from idpr.files import atomic_file
 
 SCRIPTS = files("idpr.exits.export") / "web"
 VENDOR = "vendor"

@@ -10,7 +10,7 @@ import msgspec
 from idpr.errors import BadInput
 from idpr.exits.loading import EXPORT_MANIFEST
 from idpr.exits.manifest import ClassifierManifest, FamiliarityScore
-from idpr.storage.files import atomic_file
+from idpr.files import atomic_file
 from idpr.storage.formats import Versioned, check_format, format_of
 from idpr.storage.manifests import DIGITS, checksum
 
