@@ -127,5 +127,5 @@ def test_the_operations_page_lists_every_metric():
     settings = Settings()
     families = Metrics([], Prices(settings.stages())).registry.collect()
     names = {each.name + "_total" * (each.type == "counter") for each in families}
-    listed = set(re.findall(r"^\| `(idpr_\w+)`", OPERATIONS.read_text(), re.M))
+    listed = set(re.findall(r"`(idpr_\w+)`", OPERATIONS.read_text()))
     assert listed == {name for name in names if name.startswith("idpr_")}
