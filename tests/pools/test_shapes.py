@@ -1,13 +1,16 @@
 """Rows in the shapes of public sets; the questions are our own."""
 
 import json
+from dataclasses import replace
 
+import msgspec
 import pytest
 
 from idpr.conversation import Conversation, Message
 from idpr.errors import BadInput
 from idpr.pools.columns import ProblemColumns
 from idpr.pools.problems import ProblemFile
+from idpr.records import Problem
 from idpr.tasks import MATH, task_of
 
 Q, TEXTS = "Which floats?", ["iron", "cork", "lead"]
@@ -209,20 +212,27 @@ def test_a_table_without_a_header_is_told_so(read):
 
 
 TURNS = [("system", "Use cm."), ("user", "Hi"), ("assistant", "Hello!"), ("user", "And 5 m?")]
+CHAT = [{"role": role, "content": text} for role, text in TURNS]
 SPEAKERS = {"system": "system", "user": "human", "assistant": "gpt"}
 
 
 @pytest.mark.parametrize(
     "row",
     [
-        {"messages": [{"role": role, "content": text} for role, text in TURNS], "answer": 500},
-        {"messages": json.dumps([{"role": r, "content": t} for r, t in TURNS]), "answer": 500},
+        {"messages": CHAT, "answer": 500},
+        {"messages": json.dumps(CHAT), "answer": 500},
         {
             "conversations": [
                 {"from": SPEAKERS[role], "value": text}
                 for role, text in [*TURNS, ("assistant", "<think>Hm.</think>500")]
             ]
         },
+        {"question": "And 5 m?", "messages": CHAT, "answer": 500},
+        {"prompt": "Hi", "messages": json.dumps(CHAT), "answer": 500},
+        {"question": "And 5 m?", "messages": CHAT[:-1], "answer": 500},
+        {"question": "And 5 m?", "chat_history": CHAT[:-1], "answer": 500},
+        {"question": "And 5 m?", "context": "Use cm.", "conversation": CHAT, "answer": 500},
+        {"problem": "And  5 m?", "messages": [*CHAT, {"role": "assistant", "content": "500"}]},
         {
             "system": "Use cm.",
             "history": [["Hi", "Hello!"]],
@@ -235,6 +245,38 @@ def test_a_chat_keeps_its_system_message_and_its_turns(read, row):
     [problem] = read(row)
     assert problem.conversation == Conversation(tuple(Message(*turn) for turn in TURNS))
     assert problem.gold == "500"
+
+
+@pytest.fixture
+def stored():
+    tool = {"type": "function", "function": {"name": "add", "parameters": {}}}
+    messages = (Message("system", "Use cm.", extra={"cache": 1.5}), Message("user", " And 5 m?"))
+    conversations = [
+        Conversation.of("What is 1 + 1?"),
+        Conversation(messages, (tool,), {"type": "json_object"}, "required"),
+        Conversation((*messages, Message("assistant", "It is"))),
+    ]
+    return [replace(Problem.of(each, "[2]", "sums"), group="twins") for each in conversations]
+
+
+def test_a_pool_s_own_problems_are_read_back_as_they_are(opened, stored):
+    file = opened(*msgspec.to_builtins(stored))
+    assert (list(file.problems()), file.spare.left_out) == (stored, {})
+
+
+def test_a_pool_s_row_that_was_edited_keeps_its_conversation_under_another_id(opened, stored):
+    row = msgspec.to_builtins(stored[1])
+    row["messages"][0]["content"] = "Use mm."
+    file = opened(row)
+    [problem] = file.problems()
+    assert (problem.conversation.instructions, problem.tools) == ("Use mm.", stored[1].tools)
+    assert (problem.response_format, problem.tool_choice) == ({"type": "json_object"}, "required")
+    assert (problem.id != stored[1].id, problem.group, file.spare.left_out) == (True, "", {})
+
+
+def test_a_passage_that_the_chat_lacks_goes_with_its_question(read):
+    [problem] = read({"question": "And 5 m?", "passage": "1 m is 100 cm.", "messages": CHAT})
+    assert (problem.question, len(problem.messages)) == ("1 m is 100 cm. And 5 m?", 4)
 
 
 def test_tools_in_xlam_s_form_become_schemas(read):

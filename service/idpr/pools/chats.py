@@ -55,15 +55,20 @@ def conversation_of(row: Row, messages: list[Message]) -> Conversation:
 
 
 def messages_of(row: Row, column: str) -> list[Message]:
+    """Read a chat in which the user asks something."""
+    messages = listed_messages(row, column)
+    if not any(each.role == "user" and _has_content(each) for each in messages):
+        raise row.fault(f"the question is empty. Fill in {column!r} or remove the row.")
+    return messages
+
+
+def listed_messages(row: Row, column: str) -> list[Message]:
     listed = row.parsed(column) or []
     if isinstance(listed, list) and len(listed) == 1 and isinstance(listed[0], list):
         listed = listed[0]  # BFCL lists the messages of each turn
     if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
         raise row.fault(f"{column!r} must be text, or messages with a role and content.")
-    messages = [message_of(row, column, each) for each in listed]
-    if not any(each.role == "user" and _has_content(each) for each in messages):
-        raise row.fault(f"the question is empty. Fill in {column!r} or remove the row.")
-    return messages
+    return [message_of(row, column, each) for each in listed]
 
 
 def split_reply(messages: list[Message]) -> tuple[list[Message], Message | None]:

@@ -40,7 +40,7 @@ MEDIA = ("image", "images", "decoded_image", "image_1", "picture", "audio", "vid
 # Columns that describe a problem, and so are neither its gold nor a part of its question.
 DESCRIPTIVE = re.compile(
     r"(?:.*_)?(?:u?u?id|idx|index|ind|no|nr|row|type|category|topic|subject|level|difficulty|grade"
-    r"|tags?|split|source|src|url|lang|language|notes?|comments?|author|user|date|time|timestamp|at"
+    r"|tags?|split|group|source|src|url|lang|language|notes?|comments?|author|user|date|time|timestamp|at"
     r"|year|tokens|title|name|meta|metadata|domain|version|model|temperature|top_p|seed|stream)"
     r"|#|unnamed_0|index_level_0|meta(?:data)?_.*"
 )

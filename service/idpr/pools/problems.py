@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
+
+import msgspec
 
 from idpr.conversation import Conversation, Message, problem_id
 from idpr.errors import BadInput
@@ -24,6 +26,7 @@ TOTAL = "it is a spreadsheet's total"
 
 _TOTALS = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|average):?", re.IGNORECASE)
 _USUAL = ProblemColumns()
+_STORED_COLUMNS = {each.name for each in fields(Problem)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,7 @@ class ProblemFile:
         for number, row in enumerate(self._rows()):
             if number == 0:
                 self._check_names(row)
-            yield self._read_bare(row) or self._read(row)
+            yield self._read_bare(row) or self._read_stored(row) or self._read(row)
 
     def problems(self) -> Iterator[Problem]:
         """For a caller that shows no skipped rows, any but a total is a fault."""
@@ -94,6 +97,20 @@ class ProblemFile:
         source = row.as_text(cells.get("source"), "source") or self.name
         problem = Problem(problem_id(question), question, row.as_text(gold, gold_column), source)
         return ProblemRow(row.place, problem)
+
+    def _read_stored(self, row: Row) -> ProblemRow | None:
+        """Take an unchanged row of a pool's own file as it is, so that its id and group stay."""
+        if self._names_columns or not row.cells.keys() >= _STORED_COLUMNS:
+            return None
+        try:
+            stored = msgspec.convert(plain(row.cells), Problem)
+            again = Problem.of(stored.conversation, stored.gold, stored.source)
+            msgspec.json.encode(stored)  # which refuses text that is not UTF-8
+        except (msgspec.ValidationError, UnicodeError, RecursionError):
+            return None
+        if replace(again, group=stored.group) != stored:
+            return None
+        return ProblemRow(row.place, replace(stored, source=stored.source or self.name))
 
     def _read(self, given: Row) -> ProblemRow | Skipped:
         row = unwrapped(given)

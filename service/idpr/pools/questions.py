@@ -3,39 +3,53 @@
 import json
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from idpr.conversation import Message
-from idpr.pools.chats import CHATS, messages_of
+from idpr.pools.chats import CHATS, listed_messages, messages_of
 from idpr.pools.columns import NONE, PREMISES, QUESTIONS, STORIES, ProblemColumns
 from idpr.pools.options import RowOptions, options_in
 from idpr.storage.rows import Row, column_key, is_empty, plain
 from idpr.tasks.choice.options import listed_options
 
+HISTORIES = ("history", "chat_history", "conversation_history")
+
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class RowQuestion:
+    """What a row asks, and the columns that it was put together from."""
+
     messages: list[Message]  # a chat may end with the assistant's reply
-    column: str
+    column: str  # of the last message
     options: RowOptions | None
     used: set[str]  # the columns that went into the messages
 
 
-def asked_in(row: Row, columns: ProblemColumns) -> Asked:
+def asked_in(row: Row, columns: ProblemColumns) -> RowQuestion:
     column = _question_column(row, columns.question)
     used = {column}
-    if _is_chat(row, column):
+    if isinstance(row.cells[column], list) or _lists_messages(row.cells[column]):
         messages = messages_of(row, column)
-    elif not isinstance(row.cells[column], str) and not is_empty(row.cells[column]):
-        raise row.fault(f"{column!r} must be text, and each problem a row of its own.")
-    elif question := row.text(column):
-        messages = [*_history(row, used), Message("user", _with_story(row, column, question, used))]
     else:
-        raise row.fault(f"the question is empty. Fill in {column!r} or remove the row.")
+        question = _question_text(row, column)
+        chat = _chat_beside(row, column) if columns.question is None else None
+        messages = listed_messages(row, chat) if chat else _history(row, used)
+        if chat:
+            used.add(chat)
+        if chat and _is_asked(question, messages):
+            _add_story(row, column, messages, used)
+            column = chat
+        else:
+            messages.append(Message("user", _with_story(row, column, question, "", used)))
     options = options_in(row)
-    last = max(at for at, message in enumerate(messages) if message.role == "user")
-    if isinstance(text := messages[last].content, str):
+    last = _last_question(messages)
+    text = messages[last].content
+    if isinstance(text, str):
         parts = [*_premises(row, columns, text, used), _with_options(text, options)]
-        messages[last] = Message("user", "\n\n".join(parts), messages[last].name)
-    return Asked(messages, column, options, used | set(options.columns if options else ()))
+        messages[last] = replace(messages[last], content="\n\n".join(parts))
+    if options:
+        used.update(options.columns)
+    return RowQuestion(messages, column, options, used)
 
 
 def _question_column(row: Row, named: str | None) -> str:
@@ -44,43 +58,89 @@ def _question_column(row: Row, named: str | None) -> str:
     if column is None:
         raise row.missing("question", named)
     if named is None and is_empty(row.cells[column]):  # a table of questions and of chats
-        return row.filled(CHATS) or column
+        return row.filled(CHATS) or row.filled(usual if column in CHATS else ()) or column
     return column
 
 
-def _is_chat(row: Row, column: str) -> bool:
-    cell = row.cells[column]
-    if not isinstance(cell, str):
-        return isinstance(cell, list)
-    listed = plain(cell)
+def _question_text(row: Row, column: str) -> str:
+    if not isinstance(row.cells[column], str) and not is_empty(row.cells[column]):
+        raise row.fault(f"{column!r} must be text, and each problem a row of its own.")
+    question = None if is_empty(row.cells[column]) else row.text(column)
+    if question is None:
+        raise row.fault(f"the question is empty. Fill in {column!r} or remove the row.")
+    return question
+
+
+def _lists_messages(cell: object) -> bool:
+    listed = plain(cell) if isinstance(cell, str) else cell
     first = listed[0] if isinstance(listed, list) and listed else None
     return isinstance(first, dict) and ("role" in first or "from" in first)
 
 
+def _chat_beside(row: Row, column: str) -> str | None:
+    """Find the messages of a row that also has its question in a column of its own."""
+    others = (key for key in row.among(CHATS) if key != column)
+    return next((key for key in others if _lists_messages(row.cells[key])), None)
+
+
+def _is_asked(question: str, messages: list[Message]) -> bool:
+    """Tell a chat that holds the question from one that only leads up to it."""
+    wanted = "".join(question.split())
+    asked = ["".join(each.text.split()) for each in messages if each.role == "user"]
+    return any(wanted in each for each in asked)
+
+
+def _last_question(messages: list[Message]) -> int:
+    return max(at for at, message in enumerate(messages) if message.role == "user")
+
+
 def _history(row: Row, used: set[str]) -> list[Message]:
-    """Read the earlier turns of Alpaca's `history`, each a question and its reply."""
-    turns = row.parsed("history")
+    """Read the earlier turns: messages, or Alpaca's pairs of a question and its reply."""
+    column = row.filled(HISTORIES)
+    if column is None:
+        return []
+    if _lists_messages(row.cells[column]):
+        used.add(column)
+        return listed_messages(row, column)
+    turns = row.parsed(column)
     if not isinstance(turns, list) or not all(isinstance(t, list) and len(t) == 2 for t in turns):
         return []
-    used.add("history")
+    used.add(column)
     return [
-        Message(role, row.as_text(said, "history") or "")
+        Message(role, row.as_text(said, column) or "")
         for turn in turns
         for role, said in zip(("user", "assistant"), turn, strict=True)
     ]
 
 
-def _with_story(row: Row, column: str, question: str, used: set[str]) -> str:
+def _add_story(row: Row, column: str, messages: list[Message], used: set[str]) -> None:
+    last = _last_question(messages)
+    question = messages[last].content
+    if isinstance(question, str):
+        said = "\n".join(each.text for each in messages)
+        messages[last] = replace(
+            messages[last], content=_with_story(row, column, question, said, used)
+        )
+
+
+def _with_story(row: Row, column: str, question: str, said: str, used: set[str]) -> str:
+    """Add what the question is about, unless it holds that or the chat has `said` it."""
+
+    def is_new(text: str) -> bool:
+        return text not in question and text not in said
+
     for key in row.among(STORIES):
-        if key != column and (story := _rendered(row, key)):
+        story = None if key == column else _rendered(row, key)
+        if story:
             used.add(key)
-            if story not in question:
+            if is_new(story):
                 stop = "." if story[-1].isalnum() else ""
                 question = f"{story}{stop} {question}"
     order, subject = _rendered(row, "instruction"), _rendered(row, "input")
-    if order and order not in question:
+    if order and column != "instruction" and is_new(order):
         question = f"{order}\n\n{question}"
-    if subject and (column == "instruction" or subject not in question):
+    is_alpaca = column == "instruction" and not said  # whose input may be a word of the instruction
+    if subject and column != "input" and (is_alpaca or is_new(subject)):
         question = f"{question}\n\n{subject}"
     used.update(("instruction", "input"))
     return question
@@ -90,7 +150,8 @@ def _premises(row: Row, columns: ProblemColumns, question: str, used: set[str]) 
     named = [column_key(name) for name in columns.context if name != NONE]
     parts = []
     for key in named if columns.context else row.among(PREMISES):
-        if key not in used and (text := _rendered(row, key)):
+        text = None if key in used else _rendered(row, key)
+        if text:
             used.add(key)
             if key in named or text not in question:
                 parts.append(f"{key.replace('_', ' ').capitalize()}: {text}")
