@@ -31,6 +31,13 @@ from tests.tasks.test_courtesies import ASK, FRAMES
         "Use this:\n```python\nlimit = 4\n```",
         "Rome is old. It has 7 hills. Go in spring. Eat well. Walk a lot. Enjoy it.",
         "Final: it violates section 4.",
+        "a poem about 3 cats",
+        "Here is a short story about my 2 dogs.",
+        "We talked about 3 films.",
+        "It is the tale of 3 pigs.",
+        "Here are 5 ways to save money.",
+        "Here's a 4-line poem.",
+        "These are the top 10 sights.",
     ],
 )
 def test_a_stray_number_is_no_answer(text):
@@ -41,6 +48,10 @@ def test_a_stray_number_is_no_answer(text):
     ("text", "value"),
     [
         ("They order 4 pizzas.", "4"),
+        ("It takes the train about 3 hours.", "3"),
+        ("The poem has about 30 lines.", "30"),
+        ("She wrote 7 poems about 3 cats.", "7"),
+        ("Here is the total: 12 pens.", "12"),
         ("She gives Tom 5 apples.", "5"),
         ("20 + 22 = 42, so she is on page 42.", "42"),
         ("It falls to negative 3 degrees.", "-3"),
@@ -197,3 +208,14 @@ def test_a_shared_first_sentence_makes_no_twins(opening):
 def test_another_system_prompt_or_history_makes_a_twin():
     turns = (Message("user", "Hi"), Message("assistant", "Hello"), Message("user", PLUMS))
     assert are_twins(asked(PLUMS, "Be brief."), Conversation(turns))
+
+
+@pytest.mark.parametrize(
+    ("question", "value"),
+    [
+        ("Write me a short poem about 3 cats.", None),
+        ("Ann must write a poem for each of 3 cats. How many is that?", "3"),
+    ],
+)
+def test_a_request_for_a_text_has_no_answer_in_prose(question, value):
+    assert MATH.find_answer("There are 3 cats.", asked(question)) == value

@@ -20,10 +20,31 @@ from tests.tasks.asking import asked, called, evidence_on, is_right, said
         ("Yes and no.", None),
         ("Yes, in part.\nNo, on the whole.", None),
         ("If so, it is true.", None),
+        ("No. 4 applies, so yes", "yes"),
+        ("Answer: No. 4 applies, so yes.", "yes"),
+        ("No. 12 is about refunds. Yes.", "yes"),
+        ("No.4 is the rule here.", None),
+        ("No. 4 forbids it.", None),
+        ("No. 4 and No. 5 bear on it; therefore, no.", "no"),
+        ("No. 4 is not prime.", "no"),
+        ("No. 4 is even, so no.", "no"),
+        ("It has two divisors, and so yes.", "yes"),
+        ("No, wait, yes.", None),
+        ("True, the rule is strict, but no.", None),
+        ("No problem! Yes.", "yes"),
+        ("If rule 4 applies, so yes.", None),
     ],
 )
 def test_yes_or_no(text, value):
     assert read_answer(text, task="boolean").value == value
+
+
+@pytest.mark.parametrize(
+    ("question", "value"),
+    [("Is the number 4 odd?", "no"), ("3. No dogs.\n4. No cats.\nIs any about cats?", None)],
+)
+def test_no_with_a_number_is_no_verdict_where_the_conversation_has_such_an_item(question, value):
+    assert load_task("boolean").find_answer("No. 4 is the other kind.", asked(question)) == value
 
 
 @pytest.mark.parametrize(("gold", "right"), [(True, True), (1, True), ("Yes", True), (0, False)])

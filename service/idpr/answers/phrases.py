@@ -61,6 +61,19 @@ _PLACE = re.compile(
     r"|\w (?-i:[A-Z][a-z]+)) $",
     re.IGNORECASE,
 )
+KINDS_OF_TEXT = (
+    r"(?:poem|haiku|limerick|sonnet|verse|rhyme|song|rap|story|stories|tale|fable|essay|article"
+    r"|post|letter|email|joke|riddle|book|novel|film|movie|paragraph|summary|script|slogan|tweet)s?"
+)
+# What comes before a number in the subject or the name of a text: "a poem about 3 cats".
+_SUBJECT = re.compile(
+    rf"\b(?:(?:{KINDS_OF_TEXT}|(?:talk|chat|writ|dream|learn|sing|ask|worr)\w*|wrote|spoke|sang"
+    r"|tells?|told|question)(?: (?:for )?(?:you|me|us))? about"
+    rf"|{KINDS_OF_TEXT} (?:of|featuring|starring|called|named)|regarding|concerning|(?:en)?titled"
+    r"|top|(?:here|below)(?: is| are|['’]s)(?: an?| my)?)"
+    r"(?: (?:the|my|your|his|her|our|their))? [\"'“‘*]{0,2}$",
+    re.IGNORECASE,
+)
 _SPELLED = re.compile(
     rf"\b(?<!each )(?<!the )(?<!no )(?<!this )(?<!which )(?:negative )?{SPELLED}(?! of\b|-)"
     rf"(?: (?:{'|'.join(SCALES)})\b)?",
@@ -179,6 +192,8 @@ def _with_point(amount: re.Match[str]) -> str:
 
 def _names_something(line: str, at: int, strict: bool) -> bool:
     """Tell "section 4" from a quantity, such as that in "they order 4 pizzas"."""
+    if strict and _SUBJECT.search(line, max(at - 40, 0), at):
+        return True
     if not line[at].isdigit() or _COUNTED.match(line, at):
         return False
     start = max(at - 24, 0)

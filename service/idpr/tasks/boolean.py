@@ -6,7 +6,7 @@ from idpr.answers.thoughts import without_thought
 from idpr.conversation import Conversation
 from idpr.records import Reply
 from idpr.tasks.stated import LONGEST_STATEMENT, StatedTask, undecorated
-from idpr.tasks.wording import manner, support
+from idpr.tasks.wording import manner, said_in, support
 from idpr.tasks.words import NEGATIONS, words_in
 
 _VALUES = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -22,22 +22,34 @@ _JUDGEMENT = re.compile(
     r"(?:^|, )(?:it|this|that|(?:the|this|that) (?:statement|claim|assertion))(?: is|'s) "
     r"(?:therefore |indeed )?(not )?(true|false)(?:[.,;:!]|$| because)"
 )
+# A verdict that ends a sentence, after its reasons: "Rule 4 applies, so yes".
+_CONCLUSION = re.compile(
+    r"(?:[,;:—–]| -|\.\.\.) ?(?:and )?(?:so|thus|therefore|hence|but|actually|wait|i mean),? "
+    r"(?:(?:actually|overall|it's|it is),? )?[\"'“]?(yes|no|true|false)[\"'”]?[.!]*$"
+)
 _LAST_SENTENCE = re.compile(r".*[.!?] ")
+# "No. 4" is a verdict in "No. 4 is not prime", and a number in "No. 4 applies".
+_NO_AND_NUMBER = re.compile(r"[\"'“(]?no\.( ?)#?(\d{1,9})\b")
+_OF_AN_ITEM = re.compile(
+    r"(?:\(\w\))?(?: (?:also|clearly|only|explicitly|still))?"
+    r" (?:appl(?:y|ies)|says|states|reads|covers|allows|permits|forbids|prohibits|requires"
+    r"|governs|mentions|matches|fits|holds|(?:in|on|of) the (?:list|rules|policy|terms))\b"
+    r"|,? (?:and|or) no\. ?\d|.*\byes\b"
+)
 
 
 class BooleanTask(StatedTask):
     name = "boolean"
+    version = 2
 
     def marked_answer(self, statement: str, conversation: Conversation) -> str | None:
-        return _verdict(statement)
+        return _only(_verdicts(statement, conversation))
 
     def unmarked_answer(self, text: str, conversation: Conversation) -> str | None:
         first = undecorated(text[:LONGEST_STATEMENT].partition("\n")[0])
         last = undecorated(text[-LONGEST_STATEMENT:].rpartition("\n")[2])
-        if lead := _LAST_SENTENCE.match(last):
-            last = last[lead.end() :]
-        verdicts = {_verdict(first), _verdict(last)} - {None}
-        return verdicts.pop() if len(verdicts) == 1 else None
+        last = _LAST_SENTENCE.sub("", last, count=1)
+        return _only(_verdicts(first, conversation) | _verdicts(last, conversation))
 
     def read_gold(self, gold: str, conversation: Conversation) -> str | None:
         return _GOLDS.get(gold.strip().lower()) or self.find_answer(gold, conversation)
@@ -55,12 +67,31 @@ class BooleanTask(StatedTask):
         }
 
 
-def _verdict(sentence: str) -> str | None:
+def _only(verdicts: set[str]) -> str | None:
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def _verdicts(sentence: str, conversation: Conversation) -> set[str]:
+    """Read the verdicts that open and that close a sentence, or else one inside it."""
     lower = sentence.lower()
-    if found := _VERDICT.match(lower):
-        return _VALUES[found[1]]
+    if lower.startswith("if "):
+        return set()
+    opening = None if _opens_with_an_item(lower, conversation) else _VERDICT.match(lower)
+    verdicts = {_VALUES[found[1]] for found in (opening, _CONCLUSION.search(lower)) if found}
     judgement = _JUDGEMENT.search(lower)
-    if judgement is None or lower.startswith("if "):
-        return None
+    if verdicts or judgement is None:
+        return verdicts
     holds = (judgement[2] == "true") != bool(judgement[1])
-    return "yes" if holds else "no"
+    return {"yes" if holds else "no"}
+
+
+def _opens_with_an_item(lower: str, conversation: Conversation) -> bool:
+    """Say whether an opening "No." stands for "number"."""
+    found = _NO_AND_NUMBER.match(lower)
+    if found is None:
+        return False
+    space, number = found.groups()
+    if not space or _OF_AN_ITEM.match(lower, found.end()):
+        return True
+    numbered = rf"(?:\bno\. ?|#){number}\b|^ *{number}[.)] "
+    return re.search(numbered, said_in(conversation), re.MULTILINE) is not None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
+from idpr.answers.phrases import KINDS_OF_TEXT
 from idpr.tasks.courtesies import without_courtesies
 from idpr.tasks.math.arithmetic import numbers_in
 from idpr.tasks.math.plain_sums import plain_value
@@ -19,6 +20,9 @@ NUMBER_WORDS = {word: float(value) for value, word in enumerate(COUNTS.split(), 
 }  # fmt: skip
 QUANTITY = re.compile(r"\bhow (?!(?:do|to|can|should|is|are)\b)|\b(?:number|value) of\b")
 OPEN_ASK = re.compile(r"\b(?:what|find|calculate|compute|determine|evaluate|solve|work out)\b")
+FOR_A_TEXT = re.compile(
+    rf"\b(?:write|compose|draft|tell|give|make up)(?: me| us)? (?:[\w-]+ ){{1,4}}{KINDS_OF_TEXT}\b"
+)
 YES_OR_NO = re.compile(
     r"(?:^|[.!?,:\n] ?)(?:is|are|was|were|does|do|did|can|could|will|would|should|has|have) "
     r"[^.!?\n]{1,300}\?"
@@ -33,7 +37,7 @@ def asks_for_quantity(text: str) -> bool:
     has_numbers = re.search(r"\d", lower) or not NUMBER_WORDS.keys().isdisjoint(words_in(lower))
     if not has_numbers and lower.isascii():
         return False
-    return bool(OPEN_ASK.search(lower)) or not YES_OR_NO.search(lower)
+    return bool(OPEN_ASK.search(lower)) or not (YES_OR_NO.search(lower) or FOR_A_TEXT.search(lower))
 
 
 @dataclass(frozen=True, slots=True)
