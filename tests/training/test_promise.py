@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from idpr.pools.splits import Split, split_of, with_groups
+from idpr.pools.splits import Split, split_of
 from idpr.pools.thinning import thinned
+from idpr.pools.twins import with_groups
 from idpr.records import Attempt, Problem
 from idpr.tasks import MATH, Task
 from idpr.training.evaluation import evaluate

@@ -1,5 +1,6 @@
 """`idpr collect`."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,9 +17,11 @@ from idpr.settings import ProfileSettings, check_url
 
 if TYPE_CHECKING:
     from idpr.cli.judging import JudgeChoice
+    from idpr.conversation import Conversation
     from idpr.pools.intake import Skipped
     from idpr.pools.jobs import Job
     from idpr.pools.problems import ProblemRow
+    from idpr.pools.spool import RowSpool
     from idpr.pools.workspace import Workspace
     from idpr.tasks import Task
 
@@ -60,8 +63,10 @@ def collect(
     from idpr.logs import log_to_stderr
     from idpr.pools.filling import fill_here, fill_through, service_header
     from idpr.pools.recorder import Extent
+    from idpr.pools.spool import RowSpool
     from idpr.pools.workspace import Workspace
     from idpr.stages.stage_list import StageList
+    from idpr.storage.database import scratch_database
     from idpr.tasks import load_task, stored_task
 
     log_to_stderr(structured=False)
@@ -70,7 +75,6 @@ def collect(
     judge = JudgeChoice(profile, keys, judge_url, judge_model)
     context = tuple(context_column or ())
     columns = ProblemColumns(question_column, gold_column, source_column, context, number_golds)
-    rows = _read(problems or [], columns, limit)
     default = load_task(profile.task)
     if judge_only:
         _judge_alone(out, judge, task, default, has_files=bool(problems))
@@ -80,7 +84,10 @@ def collect(
         served = run(service_header(url, key), holds_data=True).task
         default = default if served == default.name else stored_task(served)
     with Workspace(out) as workspace, progress_bar() as show:
-        chosen = _load(workspace, rows, task, default, is_service=bool(url))
+        with scratch_database() as db:
+            spool = RowSpool(db)
+            spool.add(_read(problems or [], columns, limit))
+            chosen = _load(workspace, spool, task, default, is_service=bool(url))
         is_judged = judge.is_wanted(chosen)
         if url:
             work = fill_through(workspace, url, key, chosen, extent, show)
@@ -113,51 +120,51 @@ def _judge_alone(
 
 def _read(
     sources: list[str], columns: ProblemColumns, limit: int | None
-) -> "list[ProblemRow | Skipped]":
+) -> "Iterator[ProblemRow | Skipped]":
     from idpr.pools.problems import ProblemFile
 
-    rows: list[ProblemRow | Skipped] = []
     for source in sources:
         file = ProblemFile.named(source, columns)
-        rows += islice(file.rows(), limit)
+        yield from islice(file.rows(), limit)
         if file.spare.left_out:
             names = ", ".join(key[:30] for key in islice(file.spare.left_out, 20))
             print(f"{source}: the questions leave out {names}. --context-column NAME puts one in.")
         if file.holds_replies:
             print(f"{source} holds replies, which are recorded again; `idpr import` keeps them.")
-    return rows
 
 
 def _load(
-    workspace: "Workspace",
-    rows: "list[ProblemRow | Skipped]",
-    flag: str | None,
-    default: "Task",
-    is_service: bool,
+    workspace: "Workspace", spool: "RowSpool", flag: str | None, default: "Task", is_service: bool
 ) -> "Task":
     """Choose the pool's task, say what it takes and skips, and add that to the workspace."""
-    from idpr.pools.intake import Skipped, check_golds, coverage, pool_task, sorted_out, summary
+    from idpr.pools.intake import Intake, coverage, pool_task, why_uncovered
     from idpr.pools.problems import ProblemRow
 
-    read = {row.problem.id for row in rows if not isinstance(row, Skipped)}
-    held = [each for each in workspace.held_problems() if each.id not in read]
-    rows = [*(ProblemRow(f"problem {each.id} of the pool", each) for each in held), *rows]
-    if not rows:
+    def all_rows() -> "Iterator[ProblemRow | Skipped]":
+        for held in spool.others(workspace.held_problems()):
+            yield ProblemRow(f"problem {held.id} of the pool", held)
+        yield from spool
+
+    def conversations() -> "Iterator[Conversation]":
+        return (row.problem.conversation for row in all_rows() if isinstance(row, ProblemRow))
+
+    covered = coverage(conversations(), pool_task(flag, workspace.headers, default), default)
+    task, intake = covered.task, Intake(covered)
+    for row in all_rows():
+        intake.takes(row)
+    if intake.is_empty:
         raise BadInput("There is nothing to record: name a problem file, or give --out a pool.")
-    asked = [row.problem.conversation for row in rows if not isinstance(row, Skipped)]
-    covered = coverage(asked, pool_task(flag, workspace.headers, default), default)
-    taken, skipped = sorted_out(rows, covered.task)
-    print(summary(covered, len(taken), skipped), flush=True)
-    if not taken:
+    print(intake.summary(), flush=True)
+    if not intake.taken:
         raise BadInput("No row can be recorded, for the reasons above.")
-    check_golds(taken, flag, covered.task)
-    if is_service and coverage(asked, None, default).task.name != covered.task.name:
+    intake.check_golds(flag)
+    if is_service and coverage(conversations(), None, default).task.name != task.name:
         raise BadInput(
-            f"The service would not record these problems as {covered.task.name}, and a request "
+            f"The service would not record these problems as {task.name}, and a request "
             "cannot name a task. Start it with that --task, or give the workers' addresses."
         )
-    workspace.load(row.problem for row in taken if row.problem.id in read)
-    return covered.task
+    workspace.load(each for each in spool.problems() if not why_uncovered(each.conversation, task))
+    return task
 
 
 def _closing_words(out: Path, job: "Job", untraced: int) -> str:

@@ -30,15 +30,7 @@ def import_replies(
     """Make a pool of replies that you have already paid for, with no model."""
     from idpr.pools.importing.files import read_imports
     from idpr.pools.importing.merging import merged, of_one_recording, pool_in
-    from idpr.pools.intake import (
-        Skipped,
-        check_golds,
-        counted,
-        coverage,
-        pool_task,
-        sorted_out,
-        summary,
-    )
+    from idpr.pools.intake import Intake, Skipped, counted, coverage, pool_task
     from idpr.pools.store import write_pool
     from idpr.tasks import MATH
 
@@ -47,15 +39,17 @@ def import_replies(
     context = tuple(context_column or ())
     columns = ProblemColumns(question_column, gold_column, None, context, number_golds)
     rows = list(read_imports(files, _stage_names(stages), columns))
-    asked = [row.problem.conversation for row in rows if not isinstance(row, Skipped)]
+    asked = (row.problem.conversation for row in rows if not isinstance(row, Skipped))
     covered = coverage(asked, named, MATH)
-    usable, skipped = sorted_out(rows, covered.task)
+    intake = Intake(covered)
+    usable = [row for row in rows if intake.takes(row) and not isinstance(row, Skipped)]
     if not usable:
-        print(summary(covered, 0, skipped))
+        print(intake.summary())
         raise BadInput("No row can be imported, for the reasons above.")
     chosen = of_one_recording(usable, slow_model)
-    print(summary(covered, len(chosen.rows), [*skipped, *chosen.skipped]))
-    check_golds(usable, task, covered.task)
+    intake.take_back(chosen.skipped)
+    print(intake.summary())
+    intake.check_golds(task)
 
     pool = merged(before, chosen, covered.task)
     write_pool(out, pool.header, pool.problems.values(), pool.outcomes)

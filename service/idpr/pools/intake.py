@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from idpr.conversation import Conversation
 from idpr.errors import BadInput
@@ -14,6 +14,8 @@ from idpr.tasks import MATH, Task, load_task, stored_task, task_of
 
 LISTED = 20  # places for each reason
 
+_MATHS_SIGN = re.compile(r"[\d\\=^+]")
+
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
@@ -21,7 +23,7 @@ class Skipped:
     reason: str
 
 
-class Placed(Protocol):
+class PlacedProblem(Protocol):
     """A row of a file that holds a problem."""
 
     @property
@@ -29,9 +31,6 @@ class Placed(Protocol):
 
     @property
     def problem(self) -> Problem: ...
-
-
-R = TypeVar("R", bound=Placed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +49,15 @@ def pool_task(flag: str | None, held: Sequence[Header], default: Task) -> Task |
     return stored_task(held[-1].task) if held and default is MATH else None
 
 
-def coverage(conversations: Sequence[Conversation], named: Task | None, default: Task) -> Coverage:
+def coverage(conversations: Iterable[Conversation], named: Task | None, default: Task) -> Coverage:
     """Give the pool the task that was named, or else the one that most rows' shape picks."""
-    picked = [task_of(each, named or default) for each in conversations]
-    by_shape = Counter(task.name if task else None for task in picked)
-    tasks = {task.name: task for task in picked if task}
+    by_shape: Counter[str | None] = Counter()
+    tasks: dict[str, Task] = {}
+    for conversation in conversations:
+        task = task_of(conversation, named or default)
+        by_shape[task.name if task else None] += 1
+        if task:
+            tasks[task.name] = task
     usual = max(tasks.values(), key=lambda task: by_shape[task.name], default=default)
     return Coverage(named or usual, by_shape)
 
@@ -70,47 +73,68 @@ def why_uncovered(conversation: Conversation, task: Task) -> str | None:
     return None
 
 
-def sorted_out(rows: Sequence[R | Skipped], task: Task) -> tuple[list[R], list[Skipped]]:
-    """Part the rows that a pool of this task takes from the others."""
-    taken, skipped = [], []
-    for row in rows:
+class Intake:
+    """Counts the rows that a pool takes and those that it skips, and keeps none of them."""
+
+    def __init__(self, covered: Coverage) -> None:
+        self.taken = 0
+        self._covered = covered
+        self._skipped: Counter[str] = Counter()  # by reason
+        self._places: dict[str, list[str]] = {}  # the first few for each reason
+        self._golds = self._golds_in_words = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.taken or self._skipped)
+
+    def takes(self, row: PlacedProblem | Skipped) -> bool:
+        """Count a row, and say whether the pool takes it."""
         if isinstance(row, Skipped):
-            skipped.append(row)
-        elif reason := why_uncovered(row.problem.conversation, task):
-            skipped.append(Skipped(row.place, reason))
-        else:
-            taken.append(row)
-    return taken, skipped
+            self._skip(row)
+            return False
+        if reason := why_uncovered(row.problem.conversation, self._covered.task):
+            self._skip(Skipped(row.place, reason))
+            return False
+        self.taken += 1
+        if gold := row.problem.gold:
+            self._golds += 1
+            if len(gold) > 1 and not _MATHS_SIGN.search(gold):
+                self._golds_in_words += 1
+        return True
 
+    def take_back(self, rows: Iterable[Skipped]) -> None:
+        """Skip rows that were counted as taken."""
+        for row in rows:
+            self.taken -= 1
+            self._skip(row)
 
-def check_golds(rows: Sequence[Placed], flag: str | None, task: Task) -> None:
-    """Refuse golds that are mostly no maths, where nothing but the default has chosen that task."""
-    if flag is not None or task is not MATH:
-        return
-    given = [row.problem.gold for row in rows if row.problem.gold]
-    words = [gold for gold in given if not re.search(r"[\d\\=^+]", gold) and len(gold) > 1]
-    if len(words) > len(given) / 2:
-        raise BadInput(
-            "Most gold answers are words, which the task math may not read. "
-            "Name the kind of answer with --task: boolean, text, judged or math."
-        )
+    def check_golds(self, flag: str | None) -> None:
+        """Refuse golds that are mostly no maths, where only the default has chosen that task."""
+        if flag is None and self._covered.task is MATH and self._golds_in_words > self._golds / 2:
+            raise BadInput(
+                "Most gold answers are words, which the task math may not read. "
+                "Name the kind of answer with --task: boolean, text, judged or math."
+            )
 
+    def summary(self) -> str:
+        task, by_shape = self._covered.task, self._covered.by_shape
+        shapes = [f"{name or 'no task'} {count:,}" for name, count in by_shape.most_common()]
+        lines = [
+            f"Rows by task: {', '.join(shapes) or 'none'}.",
+            f"The pool's task is {task.name}, which takes {counted(self.taken, 'row')}.",
+        ]
+        for reason, count in self._skipped.items():
+            lines.append(f"Skipped {counted(count, 'row')}, as {reason}:")
+            lines += [f"  {place}" for place in self._places[reason]]
+            if count > LISTED:
+                lines.append(f"  and {count - LISTED:,} more")
+        return "\n".join(lines)
 
-def summary(covered: Coverage, taken: int, skipped: Sequence[Skipped]) -> str:
-    shapes = [f"{name or 'no task'} {count:,}" for name, count in covered.by_shape.most_common()]
-    lines = [
-        f"Rows by task: {', '.join(shapes) or 'none'}.",
-        f"The pool's task is {covered.task.name}, which takes {counted(taken, 'row')}.",
-    ]
-    places: dict[str, list[str]] = {}
-    for each in skipped:
-        places.setdefault(each.reason.rstrip("."), []).append(each.place)
-    for reason, found in places.items():
-        lines.append(f"Skipped {counted(len(found), 'row')}, as {reason}:")
-        lines += [f"  {place}" for place in found[:LISTED]]
-        if len(found) > LISTED:
-            lines.append(f"  and {len(found) - LISTED:,} more")
-    return "\n".join(lines)
+    def _skip(self, row: Skipped) -> None:
+        reason = row.reason.rstrip(".")
+        self._skipped[reason] += 1
+        if self._skipped[reason] <= LISTED:
+            self._places.setdefault(reason, []).append(row.place)
 
 
 def counted(count: int, noun: str) -> str:

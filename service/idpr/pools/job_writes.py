@@ -54,7 +54,22 @@ def add_problems(job: str, rows: list[bytes], db: sqlite3.Connection) -> None:
         raise TooLarge(f"A batch holds at most {MAX_PROBLEMS:,} problems.")
 
 
-def adopt_outcome(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -> bool:
+def store_groups(job: str, problems: Sequence[Problem], db: sqlite3.Connection) -> None:
+    db.executemany(
+        "UPDATE items SET problem = json_set(problem, '$.group', ?3) "
+        "WHERE job = ?1 AND problem_id = ?2 AND json_extract(problem, '$.group') IS NOT ?3",
+        [(job, problem.id, problem.group) for problem in problems],
+    )
+
+
+def adopt_outcomes(
+    job: str, outcomes: Sequence[tuple[Header, Outcome]], db: sqlite3.Connection
+) -> int:
+    """Attach outcomes to their problems, and count those that have none."""
+    return sum(not _adopt(db, job, header, outcome) for header, outcome in outcomes)
+
+
+def _adopt(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -> bool:
     row = (job, outcome.id, msgspec.json.encode(outcome).decode(), header_id(db, header))
     first = (
         "UPDATE items SET outcome = ?3, header = ?4 "

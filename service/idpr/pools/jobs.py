@@ -9,19 +9,28 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from idpr.errors import NotFound, StorageError
 from idpr.pools.headers import TABLE, Header, header_id
-from idpr.pools.job_writes import Finished, add_problems, adopt_outcome, loads_of, store_finished
+from idpr.pools.job_writes import (
+    Finished,
+    add_problems,
+    adopt_outcomes,
+    loads_of,
+    store_finished,
+    store_groups,
+)
 from idpr.pools.recorder import Extent
 from idpr.records import Outcome, Problem
 from idpr.storage.database import Database
 
 FORMAT = 2
 PAGE = 256  # rows
+
+T = TypeVar("T")
 
 Status = Literal["loading", "queued", "running", "completed", "cancelled", "failed"]
 
@@ -88,12 +97,14 @@ class Jobs:
 
     def adopt(self, job: str, outcomes: Iterable[tuple[Header, Outcome]]) -> int:
         """Attach earlier outcomes for `record` to build on; count those that fit no problem."""
-        pending, strays = iter(outcomes), 0
-        while page := list(islice(pending, PAGE)):
-            strays += self.database.call(
-                lambda db: sum(not adopt_outcome(db, job, *each) for each in page)
-            )
-        return strays
+        return sum(
+            self.database.call(partial(adopt_outcomes, job, page)) for page in pages(outcomes)
+        )
+
+    def regroup(self, job: str, problems: Iterable[Problem]) -> None:
+        """Give the job's problems the groups that these have."""
+        with_group = (problem for problem in problems if problem.group)
+        self.database.feed(partial(store_groups, job, page) for page in pages(with_group))
 
     def placed(self, job: str, outcomes: Sequence[Outcome]) -> list[Finished]:
         """Pair outcomes that were recorded elsewhere with their rows, whose origins they take."""
@@ -220,6 +231,12 @@ class Jobs:
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         return self.database.call(lambda db: db.execute(statement, values).fetchall())
+
+
+def pages(items: Iterable[T]) -> Iterator[list[T]]:
+    rest = iter(items)
+    while page := list(islice(rest, PAGE)):
+        yield page
 
 
 def _job(row: Sequence[Any]) -> Job:

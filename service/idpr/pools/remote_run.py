@@ -4,7 +4,6 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,7 +15,7 @@ from idpr.pools.archives import CHUNK, unpack
 from idpr.pools.endpoint import Endpoint
 from idpr.pools.importing.replies import LOGGED
 from idpr.pools.job_writes import Finished
-from idpr.pools.jobs import PAGE, Item, Job, Jobs
+from idpr.pools.jobs import Item, Job, Jobs, pages
 from idpr.pools.progress import JobProgress
 from idpr.pools.reuse import still_valid
 from idpr.pools.runner import skipped
@@ -97,7 +96,8 @@ class RemoteRun:
     async def _follow(self, batch: str) -> None:
         wait, progress = 0.05, None
         while not progress or progress.status in ("queued", "running"):
-            await asyncio.sleep(wait := min(wait * 1.3, 1))
+            wait = min(wait * 1.3, 1)
+            await asyncio.sleep(wait)
             try:
                 progress = JobProgress(**await self._service.json("GET", f"/batches/{batch}"))
             except WorkerError as error:  # a restart, after which the batch goes on
@@ -118,8 +118,7 @@ class RemoteRun:
                     async for chunk in response.content.iter_chunked(CHUNK):
                         file.write(chunk)
             unpack(archive, archive.parent)
-            recorded = read_outcomes(archive.parent)
-            while page := list(islice(recorded, PAGE)):
+            for page in pages(read_outcomes(archive.parent)):
                 stages = self._header.fingerprints
                 if not all(same_stages(header.fingerprints, stages) for header, _ in page):
                     self._jobs.update(self._job.id, remote=None)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -15,7 +14,6 @@ from idpr.pools.headers import Header
 from idpr.pools.jobs import Job, Jobs
 from idpr.pools.recorder import Extent
 from idpr.pools.reuse import changes, continued
-from idpr.pools.splits import with_groups
 from idpr.pools.store import (
     OUTCOMES,
     PROBLEMS,
@@ -25,6 +23,7 @@ from idpr.pools.store import (
     read_pool_problems,
     write_pool,
 )
+from idpr.pools.twins import grouped
 from idpr.records import Outcome, Problem
 from idpr.tasks import Task
 
@@ -77,14 +76,12 @@ class Workspace:
         header = self.job.header
         return self.jobs.lacking(self._job_id, header.fingerprints[-1].stage) if header else 0
 
-    def held_problems(self) -> list[Problem]:
+    def held_problems(self) -> Iterator[Problem]:
         """Give the problems of an interrupted run, or else those of the pool."""
         for job in self.jobs.all():
             if job.status != "loading":
-                return [
-                    msgspec.json.decode(row, type=Problem) for row in self.jobs.problems(job.id)
-                ]
-        return list(self._own_problems()) if (self._folder / PROBLEMS).exists() else []
+                return map(msgspec.json.Decoder(Problem).decode, self.jobs.problems(job.id))
+        return self._own_problems() if (self._folder / PROBLEMS).exists() else iter(())
 
     def load(self, problems: Iterable[Problem]) -> None:
         """Take up an interrupted run, or else the pool as it is, and add `problems`."""
@@ -124,18 +121,11 @@ class Workspace:
             return False
         if self._changes(job.header) and (self._folder / OUTCOMES).exists():
             keep_outcomes(self._folder)
-        problems = with_groups(self._problems(), task)
+        if (self._folder / PROBLEMS).exists():  # an interrupted run may have stored groups since
+            self.jobs.regroup(job.id, read_pool_problems(self._folder))
+        problems = grouped(self.held_problems, task)
         write_pool(self._folder, job.header, problems, self.jobs.outcomes(job.id))
         return True
-
-    def _problems(self) -> list[Problem]:
-        """Give the job's problems, with the groups that the pool has stored since it began."""
-        groups = {}
-        if (self._folder / PROBLEMS).exists():
-            groups = {each.id: each.group for each in read_pool_problems(self._folder)}
-        return [
-            replace(each, group=groups.get(each.id) or each.group) for each in self.held_problems()
-        ]
 
     def _own_problems(self) -> Iterator[Problem]:
         has_outcomes = (self._folder / OUTCOMES).exists()

@@ -2,8 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,19 @@ PATIENCE = 2  # seconds that a statement waits for another process
 
 def check_version(db: sqlite3.Connection, name: str, newest: int) -> None:
     check_format(name, "database", db.execute("PRAGMA user_version").fetchone()[0], newest)
+
+
+@contextmanager
+def scratch_database() -> Iterator[sqlite3.Connection]:
+    """Open a private database in the temporary folder, for what would not fit in memory."""
+    try:
+        with closing(sqlite3.connect("")) as db:
+            db.execute("PRAGMA journal_mode = OFF")
+            yield db
+    except sqlite3.Error as error:
+        raise StorageError(
+            f"A temporary file cannot be used: {error}. Make room, or name a folder in TMPDIR."
+        ) from error
 
 
 class Database:

@@ -8,8 +8,8 @@ import numpy as np
 
 from idpr.errors import BadInput, Mismatch
 from idpr.policy.controller import Controller, Versions
-from idpr.pools.splits import twin_keys
 from idpr.pools.store import Pool
+from idpr.pools.twins import twin_keys
 from idpr.profiles import Objective, differences
 from idpr.tasks import Task
 from idpr.training.evaluation import evaluate

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from idpr.pools.splits import Split, draw, split_of, twin_families, with_groups
+from idpr.pools.splits import Split, draw, split_of
 from idpr.pools.store import Pool
+from idpr.pools.twins import twin_families, with_groups
 from idpr.tasks import Task
 from idpr.training.examples import Example
 

@@ -11,8 +11,8 @@ from idpr.pools.importing.fingerprints import imported, is_imported, objection, 
 from idpr.pools.importing.replies import ImportedRow
 from idpr.pools.intake import Skipped
 from idpr.pools.recordings import RECORDINGS
-from idpr.pools.splits import with_groups
 from idpr.pools.store import OUTCOMES, PROBLEMS, PROGRESS, Pool, read_pool
+from idpr.pools.twins import with_groups
 from idpr.profiles import Fingerprint
 from idpr.records import Outcome
 from idpr.tasks import Task
