@@ -2,7 +2,8 @@ from idpr.models.download import revision
 
 
 def test_revision_is_the_hubs_commit(tmp_path):
-    assert revision(tmp_path / "snapshots" / "0a1b") == "0a1b"
+    assert revision(tmp_path / "models--org--model" / "snapshots" / "0a1b") == "0a1b"
+    assert revision(tmp_path / "snapshots" / "latest") != "latest"
 
 
 def test_revision_of_a_folder_follows_its_weights_and_not_its_place(tmp_path):

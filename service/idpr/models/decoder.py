@@ -12,6 +12,7 @@ from idpr.errors import WorkerError
 from idpr.models import int8
 from idpr.models.cache import PAGE, PagedCache, pages_for
 from idpr.models.devices import best_device
+from idpr.models.int8_files import Int8Files
 from idpr.models.loading import load_network, model_folder
 from idpr.models.paged import PagedStep, Span
 from idpr.profiles import Precision
@@ -39,7 +40,7 @@ class Decoder:
             dtype = "auto" if self.quantised else self.precision
             self._network = load_network(AutoModelForCausalLM, folder, dtype, packed=True)
             if self.quantised:
-                int8.quantise(self._network)
+                int8.quantise(self._network, files=Int8Files.of(folder))
             self._config = self._network.to(self.device).config
             self.cache = self._new_cache()
         # One page stays spare, for a prompt that starts from a part of another's page.

@@ -24,10 +24,15 @@ def fetch(name: str) -> Path:
         raise WorkerError(f"The model {name} cannot be downloaded: {cause}") from error
 
 
+def hub_commit(folder: Path) -> str | None:
+    """Give the commit of a folder in the hub's cache, and None for any other."""
+    return folder.name if folder.match("models--*/snapshots/*") else None
+
+
 def revision(folder: Path) -> str:
     """Name a model's weights: by the hub's commit, or by each file's size and some of its bytes."""
-    if folder.parent.name == "snapshots":
-        return folder.name
+    if commit := hub_commit(folder):
+        return commit
     digest = hashlib.sha256()
     for path in sorted(folder.glob("*.safetensors")):
         size = path.stat().st_size

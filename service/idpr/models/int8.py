@@ -5,6 +5,7 @@ alone and spreads outliers over all channels, so that one scale a row is enough.
 its own scale and integer sums are exact, a token's result does not depend on its batch mates.
 """
 
+import hashlib
 import math
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,8 @@ from scipy.fft import dct
 from scipy.linalg import hadamard
 from torch import Tensor, nn
 
-from idpr.models.kernels import ACTIVATION_RANGE, Kernel, fastest_kernel
+from idpr.models.int8_files import Int8Files, Weights
+from idpr.models.kernels import ACTIVATION_RANGE, Kernel, Product, fastest_kernel
 
 WEIGHT_RANGE = 127
 BLOCK = 64  # rows of weights turned at once, so few that they stay in the cache
@@ -33,6 +35,12 @@ class Rotation:
         # Random signs keep a constant offset from piling up in one channel.
         coins = torch.randint(0, 2, (width,), generator=torch.Generator().manual_seed(0))
         self.signs = coins.float() * 2 - 1
+
+    @property
+    def digest(self) -> str:
+        """Name it, as weights that another one has turned would give nonsense."""
+        parts = (self.signs, self.inner, *self.outer)
+        return hashlib.sha256(b"".join(each.numpy().tobytes() for each in parts)).hexdigest()[:8]
 
     def scaled(self, values: Tensor, limit: int) -> tuple[Tensor, Tensor]:
         """Return the turned rows, scaled to ±limit, and each row's scale."""
@@ -62,22 +70,15 @@ class Activations:
 class Int8Linear(nn.Module):
     """A stand-in for `nn.Linear`."""
 
-    def __init__(self, linear: nn.Linear, activations: Activations) -> None:
+    def __init__(self, product: Product, bias: Tensor | None, activations: Activations) -> None:
         super().__init__()
         self._activations = activations
-        self._bias = None if linear.bias is None else linear.bias.detach().float()
-        weight = linear.weight.detach()
-        integers = torch.empty_like(weight, dtype=torch.int8)
-        scales = torch.empty(len(integers), 1)
-        for start in range(0, len(integers), BLOCK):
-            block = slice(start, start + BLOCK)
-            rows, scales[block] = activations.rotation.scaled(weight[block], WEIGHT_RANGE)
-            integers[block] = rows.round_()
-        self._kernel = activations.kernel(integers, scales.flatten())
+        self._bias = None if bias is None else bias.detach().float()
+        self._product = product
 
     def forward(self, values: Tensor) -> Tensor:
         rows, scales = self._activations.prepare(values)
-        product = self._kernel.multiply(rows).mul_(scales).view(*values.shape[:-1], -1)
+        product = self._product(rows).mul_(scales).view(*values.shape[:-1], -1)
         return product if self._bias is None else product.add_(self._bias)
 
 
@@ -86,19 +87,39 @@ def available() -> bool:
     return has_kernels and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
-def quantise(model: nn.Module, kernel: Kernel | None = None) -> None:
+def quantise(model: nn.Module, kind: Kernel | None = None, files: Int8Files | None = None) -> None:
     """Replace every linear layer of `model`, and make the rest float32."""
+    kind = kind or fastest_kernel()
     linears = {name: m for name, m in model.named_modules() if isinstance(m, nn.Linear)}
-    widths = {linear.in_features for linear in linears.values()}
-    inputs = {width: Activations(width, kernel or fastest_kernel()) for width in widths}
+    shapes = {linear.weight.shape for linear in linears.values()}
+    kernels = {shape: kind(shape) for shape in shapes}
+    inputs = {width: Activations(width, kind) for width in {width for _, width in shapes}}
 
     def replace(name: str) -> None:
         linear = linears.pop(name)
-        model.set_submodule(name, Int8Linear(linear, inputs[linear.in_features]))
+        kernel, activations = kernels[linear.weight.shape], inputs[linear.in_features]
+
+        def make() -> Weights:
+            integers, scales = _quantised(linear.weight.detach(), activations.rotation)
+            return kernel.pack(integers), scales
+
+        stored_name = f"{name}-{activations.rotation.digest}-{kernel.layout}"
+        weights = files.load_or_make(stored_name, make) if files else make()
+        model.set_submodule(name, Int8Linear(kernel.product(*weights), linear.bias, activations))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
         list(threads.map(replace, list(linears)))
     model.float()
+
+
+def _quantised(weight: Tensor, rotation: Rotation) -> Weights:
+    integers = torch.empty_like(weight, dtype=torch.int8)
+    scales = torch.empty(len(integers), 1)
+    for start in range(0, len(integers), BLOCK):
+        block = slice(start, start + BLOCK)
+        rows, scales[block] = rotation.scaled(weight[block], WEIGHT_RANGE)
+        integers[block] = rows.round_()
+    return integers, scales.flatten()
 
 
 def _mixing(size: int) -> Tensor:
