@@ -50,7 +50,7 @@ def measure(data: Path, folder: Path, llama_server: Path, gguf: Path, crowd: int
         load(server, CHAT, [body(warm[0], 2)])
         return token_rate(server, one), token_rate(server, many)
 
-    with servers.gateway(folder, "--audit", 0) as ours:
+    with servers.gateway(folder, "--profile", "local", "--audit", 0) as ours:
         row("Time to ready, `local` profile", ours.ready_after, "s")
         mine = rates(ours)
         fast = load(ours, "/answer", ({"question": q, "route": "fast"} for q in drafts))

@@ -36,7 +36,8 @@ def measure(folder: Path, pool_folder: Path) -> None:
     splits = split_examples(pool, grade_pool(pool, MATH).examples, MATH, results.seed)
     held_out = [example.outcome for example in splits.test]
     long = [outcome for outcome in held_out if pool.problems[outcome.id].source == "gsm8k"]
-    with servers.gateway(folder, "--audit", 0, "--controller", folder / "routing") as server:
+    flags = ["--profile", "local", "--audit", 0, "--controller", folder / "routing"]
+    with servers.gateway(folder, *flags) as server:
         for name, outcomes in (("all held-out problems", held_out), ("those of GSM8K", long)):
             moved, routed, forced = _traffic(controller, pool, outcomes)
             save_controller(folder / "routing", moved)

@@ -34,7 +34,7 @@ def session(key: str = KEY) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         headers={"authorization": f"Bearer {key}"},
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(total=900),
+        timeout=aiohttp.ClientTimeout(total=3600),
     )
 
 

@@ -77,7 +77,7 @@ def gateway(folder: Path, *flags: object):
 
 
 def remote(fast: Server, slow: Server) -> list[str]:
-    return ["--fast-url", f"{fast.url}/v1", "--slow-url", f"{slow.url}/v1"]
+    return ["--profile", "local", "--fast-url", f"{fast.url}/v1", "--slow-url", f"{slow.url}/v1"]
 
 
 def litellm(program: Path, folder: Path, **upstreams: tuple[str, str]):

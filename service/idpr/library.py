@@ -21,7 +21,7 @@ from idpr.gateway.service import Service
 from idpr.gateway.steps import result_of
 from idpr.policy.controller import Controller
 from idpr.profiles import Objective
-from idpr.settings import Settings
+from idpr.settings import DEFAULT_PROFILE, Settings
 from idpr.storage.controllers import save_controller
 
 Folder = str | PathLike[str]
@@ -44,7 +44,11 @@ class AsyncRouter:
     """
 
     def __init__(
-        self, profile: Folder = "local", *, controller: Folder | None = None, **settings: Any
+        self,
+        profile: Folder = DEFAULT_PROFILE,
+        *,
+        controller: Folder | None = None,
+        **settings: Any,
     ) -> None:
         settings = {name: _checked_setting(name, value) for name, value in settings.items()}
         folder = None if controller is None else Path(controller)
@@ -83,7 +87,11 @@ class Router:
     """An `AsyncRouter` in a thread of its own, for a `with` block; threads may share it."""
 
     def __init__(
-        self, profile: Folder = "local", *, controller: Folder | None = None, **settings: Any
+        self,
+        profile: Folder = DEFAULT_PROFILE,
+        *,
+        controller: Folder | None = None,
+        **settings: Any,
     ) -> None:
         self._router = AsyncRouter(profile, controller=controller, **settings)
         self._portal: BlockingPortal | None = None

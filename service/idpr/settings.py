@@ -14,6 +14,7 @@ from idpr.errors import BadInput
 if TYPE_CHECKING:
     from idpr.profiles import Profile
 
+DEFAULT_PROFILE = "reasoner"
 WORKERS, POLICY, LEARNING, SERVER, PRICES = "Workers", "Policy", "Learning", "Server", "Prices"
 FLAGGED_WORKERS = ("fast", "slow")  # a worker of any other name is set in its profile alone
 _PRICE_PARTS = ("prompt", "cached", "output")
@@ -36,7 +37,9 @@ ControllerFlag = Annotated[
 class ProfileSettings:
     """A profile, and the flags that complete or change it."""
 
-    profile: Annotated[str, _flag(WORKERS, "A shipped profile's name, or a TOML file.")] = "local"
+    profile: Annotated[str, _flag(WORKERS, "A shipped profile's name, or a TOML file.")] = (
+        DEFAULT_PROFILE
+    )
     fast_url: Annotated[str | None, _flag(WORKERS, "The fast worker's OpenAI base URL.")] = None
     slow_url: Annotated[str | None, _flag(WORKERS, "The slow worker's OpenAI base URL.")] = None
     fast_model: Annotated[str | None, _flag(WORKERS, "The fast worker's model.")] = None
@@ -75,7 +78,7 @@ class ProfileSettings:
             elif any((place | price).values()):
                 raise BadInput(
                     f"The {profile.name} profile has no worker called {name}, only "
-                    f"{', '.join(workers)}: leave out the --{name}-* flags."
+                    f"{', '.join(workers)}: give another --profile, or no --{name}-* flags."
                 )
         for name, spec in workers.items():
             if spec.url:
