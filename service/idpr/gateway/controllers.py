@@ -162,7 +162,7 @@ class Controllers:
         if not found:
             return ""
         return (
-            f"The controller was fitted for other stages: {'; '.join(found)}. Give their --profile, "
+            f"The controller was fitted for other stages: {'; '.join(found)}. Name their profile, "
             "or record its pool with these (`idpr collect --out POOL`) and fit it again."
         )
 
