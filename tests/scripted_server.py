@@ -126,6 +126,7 @@ class ScriptedServer:
         self.routes: dict[str, Raw | Literal["hang"]] = {}  # fixed replies, by path
         self.respond: Callable[[Call], Script | str] | None = None  # in place of `script`
         self.objection: Callable[[str, dict], Raw | None] | None = None  # to a path and its body
+        self.tokenize: Callable[[str], Sequence[str]] = tokenize
         self.control_tokens = {"<|im_start|>", "<|im_end|>"}
         self.running_counts = True  # whether it honours `continuous_usage_stats`
         self.template_prefill = ""  # what the chat template adds to the assistant's turn
@@ -260,13 +261,13 @@ class _Generation:
         self.echo = call.prefill if self.chat and server.engine == "llamacpp" else ""
         room = server.context - prompt_tokens
         limit = body.get("max_completion_tokens") or body.get("max_tokens") or room
-        tokens = tokenize(script.text)
+        tokens = server.tokenize(script.text)
         self.tokens = tokens[: min(limit, room)]
         self.finish = script.finish_reason if len(self.tokens) == len(tokens) else "length"
         stops, text = body.get("stop") or [], "".join(self.tokens)
         stops = [stops] if isinstance(stops, str) else stops
         if found := [text.index(stop) for stop in stops if stop in text]:
-            self.tokens, self.finish = tokenize(text[: min(found)]), "stop"
+            self.tokens, self.finish = server.tokenize(text[: min(found)]), "stop"
         self.words = len(self.tokens)  # each call takes two tokens after these
         if script.tool_calls and self.finish == "stop":
             self.tokens, self.finish = (

@@ -3,14 +3,16 @@
 import asyncio
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import aiohttp
+import msgspec
 import uvloop
 
 from idpr.gateway.controllers import controller_folder
+from idpr.policy.controller import Controller
 from idpr.pools.problems import read_problems
 from idpr.profiles import load_profile
 from idpr.settings import Settings
@@ -18,6 +20,7 @@ from idpr.storage.controllers import load_controller, save_controller
 from scripts.benchmarks.servers import KEY, Server
 
 CHAT = "/v1/chat/completions"
+JSON = {"content-type": "application/json"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,7 @@ class Reply:
     status: int
     body: bytes
     seconds: float
+    headers: Mapping[str, str]
 
     def json(self):
         return json.loads(self.body)
@@ -40,8 +44,9 @@ def session(key: str = KEY) -> aiohttp.ClientSession:
 
 async def post(client: aiohttp.ClientSession, url: str, body: object) -> Reply:
     started = time.perf_counter()
-    async with client.post(url, json=body) as response:
-        return Reply(response.status, await response.read(), time.perf_counter() - started)
+    async with client.post(url, data=msgspec.json.encode(body), headers=JSON) as response:
+        content = await response.read()
+        return Reply(response.status, content, time.perf_counter() - started, response.headers)
 
 
 async def send(url: str, bodies: Iterable[object], connections: int) -> list[Reply]:
@@ -72,9 +77,13 @@ def questions(data: Path) -> list[str]:
     return [each.question for each in read_problems(str(data / "problems" / "gsm8k-test.jsonl"))]
 
 
+def shipped_controller() -> Controller:
+    return load_controller(controller_folder(Settings(profile="local"), load_profile("local")))
+
+
 def releasing_controller(folder: Path) -> Path:
     """The shipped controller with a threshold out of reach: it does all its work, and releases."""
-    shipped = load_controller(controller_folder(Settings(), load_profile("local")))
+    shipped = shipped_controller()
     save_controller(folder / "releasing", replace(shipped, policy=shipped.policy.with_threshold(9)))
     return folder / "releasing"
 

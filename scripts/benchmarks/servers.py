@@ -1,5 +1,6 @@
 """Servers on loopback that live only as long as a measurement does."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -8,7 +9,7 @@ import sys
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +67,11 @@ def running(command: list[object], ready: str, port: int = 0, **variables: str) 
         process.wait()
 
 
+async def started(stack: ExitStack, server: AbstractContextManager[Server]) -> Server:
+    """Start a server without holding up this loop, in which its worker may have to answer."""
+    return await asyncio.to_thread(stack.enter_context, server)
+
+
 def worker(*flags: object, port: int = 0):
     command = [sys.executable, "-m", "tests.scripted_server", "--model", MODEL, *flags]
     return running(command, "/health", port)
@@ -87,6 +93,7 @@ def litellm(program: Path, folder: Path, **upstreams: tuple[str, str]):
         + "".join(
             f"- model_name: {name}\n  litellm_params:\n    model: hosted_vllm/{model}\n"
             f"    api_base: {url}\n    api_key: {KEY}\n"
+            "    use_chat_completions_api: true\n"
             for name, (model, url) in upstreams.items()
         )
     )
