@@ -13,9 +13,10 @@ from idpr.answers.unmarked import unmarked_value
 
 REPEATING = 0.5  # the repetition from which a reply is penalised
 TAIL_CHARS = 4000  # a loop shows at the end of a text, however long the text is
+WORD_CHARS = 16  # a longer run counts as several words
 
 _PRECEDENCE = {"final": 3, "boxed": 2, "hash": 1, "line": 0}
-_WORD = re.compile(r"\S{1,16}")
+_WORD = re.compile(rf"\S{{1,{WORD_CHARS}}}")
 _HEDGE = re.compile(r"-?[\d.]{1,20} or -?[\d.]{1,20}")
 _SECOND_THOUGHT = re.compile(
     r"\b(?:wait|actually|however|mistake|wrong|incorrect|correction|re-?check|step \d)", re.I
@@ -83,7 +84,9 @@ def read_answer(text: str, finish_reason: str = "stop", *, in_prose: bool = True
 
 def repetition(text: str) -> float:
     """Return the share of four-word runs near the end of a text that repeat an earlier one."""
-    words = _WORD.findall(text[-TAIL_CHARS:])
+    words = text[-TAIL_CHARS:].split()
+    if words and max(map(len, words)) > WORD_CHARS:
+        words = _WORD.findall(text[-TAIL_CHARS:])
     if (runs := len(words) - 3) < 2:
         return 0.0
     return 1 - len(set(zip(words, words[1:], words[2:], words[3:], strict=False))) / runs

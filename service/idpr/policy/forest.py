@@ -23,11 +23,12 @@ class Forest:
 
     def chances(self, scaled: Floats) -> tuple[float, float, float]:
         """Give the chances of a right draft, of a mended wrong one and of a kept right one."""
-        nodes = self.roots
-        for _ in range(DEPTH):
-            is_higher = scaled.take(self.feature.take(nodes)) > self.threshold.take(nodes)
-            nodes = self.children.take(2 * nodes + is_higher)
-        neither, slow, draft, both = (self.shares.take(nodes, axis=0).mean(axis=0) + 1e-3).tolist()
+        nodes, children = self.roots, self.children.ravel()
+        for _ in range(DEPTH):  # on so few values, indexing and adding beat `take` and doubling
+            is_higher = scaled[self.feature[nodes]] > self.threshold[nodes]
+            nodes = children[nodes + nodes + is_higher]
+        shares = self.shares.take(nodes, axis=0).sum(axis=0) / len(nodes)
+        neither, slow, draft, both = (shares + 1e-3).tolist()
         right, wrong = draft + both, neither + slow
         return right / (right + wrong), slow / wrong, both / right
 

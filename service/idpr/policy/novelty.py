@@ -57,7 +57,8 @@ class Outline:
         said = [each for each in conversation.messages if each.role not in ("system", "developer")]
         shape = {
             GENERIC_SETTING: len(setting) / (size + PADDING) <= ODD_SETTING,
-            "history": any(each.tool_calls or without_courtesies(each.text) for each in said[:-1]),
+            "history": any(each.tool_calls for each in said[:-1])
+            or any(without_courtesies(each.text) for each in said[:-1]),
             "tool_result": bool(said) and said[-1].role == "tool",
             "reply_begun": bool(said) and said[-1].role == "assistant",
             "forced_tool": conversation.tool_choice is not None,

@@ -10,6 +10,8 @@ from idpr.tasks.words import Hashes, hashed_words
 
 REFUTED = "refuted"  # the evidence that an answer is provably wrong
 SOLVABLE = "plain_sum"  # the trait of a request whose answer the task can work out for itself
+# What is worked out from a question is kept for this many, so that it outlasts a busy worker.
+IN_FLIGHT = 256
 
 
 class Task:

@@ -33,8 +33,10 @@ def said_in(conversation: Conversation) -> str:
     """Give all that the messages say, in lower case, with the arguments of earlier calls."""
     texts = []
     for message in conversation.messages:
-        texts += [message.text, *(call.function.arguments for call in message.tool_calls)]
-    return "\n".join(texts).lower()
+        texts.append(message.text)
+        for call in message.tool_calls:
+            texts.append(call.function.arguments)
+    return "\n".join(map(str.lower, texts))  # apart, as ASCII is lowered many times faster
 
 
 def support(text: str, conversation: Conversation) -> float:

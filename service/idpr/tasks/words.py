@@ -23,7 +23,9 @@ FUNCTION_WORDS = frozenset(
 
 
 def words_in(lower: str) -> list[str]:
-    return lower.translate(ONLY_LETTERS).split() if lower.isascii() else WORD.findall(lower)
+    if lower.isascii():
+        return lower.translate(ONLY_LETTERS).split()
+    return WORD.findall(lower)
 
 
 def hashed(words: Collection[str]) -> Hashes:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from idpr.conversation import Conversation
+from idpr.tasks.protocol import IN_FLIGHT
 
 ASK_CHARS = 160  # at the end of a stem, that say what is asked
 
@@ -49,7 +50,7 @@ def options_of(conversation: Conversation) -> Options | None:
     return None
 
 
-@lru_cache(maxsize=32)  # finding the task, each reading and the evidence all ask
+@lru_cache(maxsize=IN_FLIGHT)  # finding the task, each reading and the evidence all ask
 def listed_options(text: str) -> Options | None:
     """Find the last list from A on, unless it is a dialogue or the parts of an exercise."""
     text = "\n" + text

@@ -21,21 +21,23 @@ OPERATORS: dict[type[ast.operator], Callable[[Fraction, Fraction], Fraction]] = 
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
-SIGNS = str.maketrans(
-    {"×": "*", "·": "*", "÷": "/", "−": "-", "–": "-", "^": "**", "$": None, "≈": "="}
-)
+SIGNS = {"×": "*", "·": "*", "÷": "/", "−": "-", "–": "-", "^": "**", "$": "", "≈": "="}
+# Each starts with a fixed character, which is found many times faster than a choice of them.
 SPELLINGS = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"(?<=\d),(?=\d{3}\b)|\\[()\[\]]|\\left|\\right|\\(?=[\d%*])", ""),
+        (r",(?<=\d,)(?=\d{3}\b)", ""),
+        (r"\\(?:[()\[\]]|left|right|(?=[\d%*]))", ""),
         (r"\\[dt]?frac\{([\d.]{1,20})\}\{([\d.]{1,20})\}", r"(\1/\2)"),
-        (r"\\times|\\cdot|(?<=[\d)]) ?x ?(?=[\d(])", "*"),
+        (r" x(?<=[\d)] x) ?(?=[\d(])", "*"),
+        (r"x(?<=[\d)]x) ?(?=[\d(])", "*"),
+        (r"\\(?:times|cdot)", "*"),
         (r"\\div", "/"),
     )
 )
 SYMBOLS = "0123456789.+-*/() "
 OPERATION = re.compile(r"[\d)] ?[-+*/]")
-UNITS = re.compile(r"(?<=[\d)]) (?:[a-z]+[ /]){0,3}[a-z]+ ?(?=[-+*/=] )")
+UNITS = re.compile(r" (?<=[\d)] )(?:[a-z]+[ /]){0,3}[a-z]+ ?(?=[-+*/=] )")
 ANNOTATION = re.compile(r"<<([^<>]{1,200})>>")
 PERCENT = re.compile(r"(?<![\d.])([\d.]{1,20})%")
 
@@ -69,6 +71,8 @@ def evaluate(expression: str) -> Fraction | None:
     """Work out plain arithmetic exactly, within sizes at which no input takes long."""
     if len(expression) > LONGEST or expression.strip(SYMBOLS):
         return None
+    if expression.strip().isdecimal() and not expression.lstrip().startswith("0"):
+        return Fraction(int(expression))  # as most results are
     try:
         value = _value(ast.parse(expression.strip(), mode="eval").body)
     except (SyntaxError, ValueError, ArithmeticError, KeyError):
@@ -80,18 +84,21 @@ def equations(reply: str) -> Iterator[Equation]:
     """Find the sums that a reply states, calculator annotations included."""
     if "=" not in reply:
         return
-    text = PERCENT.sub(r"(\1/100)", in_symbols(reply))
+    text = in_symbols(reply)
+    if "%" in text:
+        text = PERCENT.sub(r"(\1/100)", text)
     lines = [*ANNOTATION.findall(text), UNITS.sub(" ", ANNOTATION.sub("", text))]
     sides = "\n".join(lines).split("=", MOST_EQUATIONS)
     for before, after in pairwise(sides):
         left = before[len(before.rstrip(SYMBOLS)) :]
-        right = after[: len(after) - len(after.lstrip(SYMBOLS))]
         glued = before[-len(left) - 1 :][:1].isalpha() and left[:1] != " "  # as in x2 + 1
         left = left.rpartition(". ")[2].strip().lstrip(") ")
         if glued or left[:1] in "+-*/" or not OPERATION.search(left):
             continue
+        right = after[: len(after) - len(after.lstrip(SYMBOLS))]
         right = right.partition(". ")[0].rstrip(". (-")
-        exact_left, exact_right = evaluate(left), evaluate(right)
+        exact_right = evaluate(right) if right else None
+        exact_left = None if exact_right is None else evaluate(left)
         if exact_left is None or exact_right is None:
             continue
         value, stated = float(exact_left), float(exact_right)
@@ -140,7 +147,8 @@ def _results(a: float, b: float) -> list[tuple[str, float]]:
 
 
 def in_symbols(text: str) -> str:
-    text = text.translate(SIGNS)
+    for sign, symbol in SIGNS.items():
+        text = text.replace(sign, symbol)
     for pattern, replacement in SPELLINGS:
         text = pattern.sub(replacement, text)
     return text

@@ -9,6 +9,7 @@ from idpr.answers.phrases import KINDS_OF_TEXT
 from idpr.tasks.courtesies import without_courtesies
 from idpr.tasks.math.arithmetic import numbers_in
 from idpr.tasks.math.plain_sums import plain_value
+from idpr.tasks.protocol import IN_FLIGHT
 from idpr.tasks.words import Hashes, hashed, words_in
 
 FULL_STOP = re.compile(r"\. (?<!\b(?:mr|dr|ms|sq|ft|oz|lb|st)\. )(?<!\bmrs\. )(?<!\.m\. )")
@@ -52,7 +53,7 @@ class Question:
     plain: Fraction | None  # its result, when it is nothing but a sum
 
     @classmethod
-    @lru_cache(maxsize=32)  # each reading and each draft of a request asks again
+    @lru_cache(maxsize=IN_FLIGHT)  # familiarity and each draft of a request ask again
     def of(cls, text: str) -> "Question":
         lower = without_courtesies(text).lower()
         words = words_in(lower)

@@ -3,16 +3,9 @@
 from collections import Counter
 
 from idpr.tasks.math.arithmetic import numbers_in
+from idpr.tasks.structured.mentions import figures_in
 from idpr.tasks.structured.oddities import oddities
-from idpr.tasks.structured.said import (
-    FACTORS,
-    PROPER,
-    QUOTED,
-    VALUE_CHARS,
-    Said,
-    figures_in,
-    kind_of,
-)
+from idpr.tasks.structured.said import FACTORS, PROPER, QUOTED, VALUE_CHARS, Said, kind_of
 from idpr.tasks.structured.schemas import Field, Inspection
 from idpr.tasks.words import content_words, name_words
 

@@ -36,12 +36,12 @@ def oddities(said: Said, field: Field, support: float) -> list[str]:
         "unlike_examples": examples and _form(value) not in map(_form, examples),
         "lacks_part": examples and ", " not in value and all(", " in each for each in examples),
         "unpadded_dates": DATE.match(value) and _ONE_DIGIT.search(value),
-        "worked_out_dates": DATE.match(value) and not said.words.isdisjoint(WEEKDAYS),
+        "worked_out_dates": DATE.match(value) and said.has_any_word(WEEKDAYS),
         "abbreviations": len(value) > 3 and _ABBREVIATION.match(value),
         "words_for_code": _WANTS_CODE.search(description) and (value.istitle() or " " in value),
         "long_values": value.count(" ") > 4,
         "guessed_years": DATE.match(value)
-        and any(float(year) not in said.numbers for year in re.findall(r"\d{4}", value)),
+        and not all(said.has_number(float(year)) for year in re.findall(r"\d{4}", value)),
     }
     return [name for name, holds in checks.items() if holds]
 

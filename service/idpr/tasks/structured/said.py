@@ -1,12 +1,14 @@
 """What a conversation has said, and how much of a value it holds."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from idpr.answers.number_words import SCALES, WORDS
 from idpr.conversation import Conversation
 from idpr.tasks.math.arithmetic import NUMBER, numbers_in
+from idpr.tasks.structured.mentions import Mentions
 from idpr.tasks.structured.schemas import Field
 from idpr.tasks.wording import said_in
 from idpr.tasks.words import content_words, name_words, stems, words_in
@@ -20,6 +22,9 @@ _COUNTS = WORDS | {
     "couple": 2, "pair": 2, "third": 3, "fourth": 4, "quarterly": 4, "fifth": 5, "weekly": 7,
     "decade": 10, "dozen": 12, "monthly": 12, "noon": 12, "hundred": 100,
 }  # fmt: skip
+_WORDS_FOR: dict[float, list[str]] = {
+    number: [word for word in _COUNTS if _COUNTS[word] == number] for number in _COUNTS.values()
+}
 # By which a number changes with its unit: 5% is 0.05, and 2 hours are 120 minutes.
 FACTORS = (1, 100, 0.01, 60, 1000, 0.001, *(10**power for power in SCALES.values()))
 DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d")
@@ -33,23 +38,14 @@ PROPER = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]+")
 class Said:
     """What a conversation holds, ready to be looked up."""
 
-    words: set[str]
-    stems: set[str]
-    numbers: set[float]
+    mentions: Mentions  # of all its messages
     request: str  # the end of the last message of the user, as written
     request_words: set[str]
 
     @classmethod
     def of(cls, conversation: Conversation) -> "Said":
-        # A long history repeats itself, and most of it is plain words that need no pattern.
-        pieces = set(said_in(conversation).split())
-        words = set(filter(str.isalpha, pieces))
-        rest = " ".join(pieces - words)
-        words.update(words_in(rest))
-        numbers = figures_in(rest)
-        numbers.update(_COUNTS[word] for word in words & _COUNTS.keys())
         request = conversation.question[-REQUEST_CHARS:]
-        return cls(words, stems(words), numbers, request, content_words(request.lower()))
+        return cls(Mentions(said_in(conversation)), request, content_words(request.lower()))
 
     @property
     def facts(self) -> int:
@@ -60,22 +56,28 @@ class Said:
         """Give the share of a value that the conversation holds."""
         kind, text = kind_of(field), str(field.value)[:VALUE_CHARS]
         if kind == "flag":
-            about = name_words(field.name)
-            return float(not about.isdisjoint(self.stems))
+            return float(any(map(self.mentions.has_stem, name_words(field.name))))
         if kind == "date":
             return self._support_of_date(text)
         if kind == "number":
             return float(all(map(self._holds_number, numbers_in(text))))
         # What follows a comma is most often added from knowledge, as in "Paris, France".
         head = text.partition(", ")[0].lower()
-        held = [stem in self.stems for stem in stems(words_in(head))]
-        held += [number in self.numbers for number in numbers_in(head)]
+        held = [self.mentions.has_stem(stem) for stem in stems(words_in(head))]
+        held += [self.has_number(number) for number in numbers_in(head)]
         return sum(held) / len(held) if held else 1.0
 
+    def has_any_word(self, words: Iterable[str]) -> bool:
+        return any(map(self.mentions.has_word, words))
+
+    def has_number(self, number: float) -> bool:
+        """Say whether it was said, in figures or as a word."""
+        return self.has_any_word(_WORDS_FOR.get(number, ())) or self.mentions.has_figure(number)
+
     def _holds_number(self, number: float) -> bool:
-        if number == 1 and not self.words.isdisjoint(("a", "an")):
+        if number == 1 and self.has_any_word(("a", "an")):
             return True
-        return any(round(number / factor, 9) in self.numbers for factor in FACTORS)
+        return any(self.has_number(round(number / factor, 9)) for factor in FACTORS)
 
     def _support_of_date(self, text: str) -> float:
         """A date is written in another way than it was said: look for its day or its hour."""
@@ -83,9 +85,9 @@ class Said:
         small = [each for each in parts if 0 < each < 100]
         if ":" in text and small:
             small.append(small[0] - 12)
-        if not self.numbers.isdisjoint(small):
+        if any(map(self.has_number, small)):
             return 1.0
-        return 0.0 if self.words.isdisjoint(_RELATIVE_TIME) else 0.5
+        return 0.5 if self.has_any_word(_RELATIVE_TIME) else 0.0
 
 
 def kind_of(field: Field) -> Kind:
@@ -99,8 +101,3 @@ def kind_of(field: Field) -> Kind:
     if field.members:
         return "member"
     return "date" if DATE.match(value) else "text"
-
-
-def figures_in(text: str) -> set[float]:
-    """Give a text's numbers, and each run of digits too, as a date has several."""
-    return {*numbers_in(text), *map(float, re.findall(r"\d{1,15}", text))}

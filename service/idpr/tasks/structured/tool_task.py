@@ -96,7 +96,7 @@ class ToolCallTask(Task):
         evidence |= {
             "calls": len(calls),
             "several_tools": len(names) > 1,
-            "repeated_call": len(set(map(canonical, calls))) < len(calls),
+            "repeated_call": len(calls) > 1 and len(set(map(canonical, calls))) < len(calls),
             "parts_beyond_calls": max(len(_FURTHER_PART.findall(said.request)) + 1 - len(calls), 0),
             "no_arguments": not found.given,
             "broken_call": broken,

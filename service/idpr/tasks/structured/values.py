@@ -25,6 +25,8 @@ def _number(digits: str) -> float | int:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse, strict=False)
+_WHOLE_NUMBERS = json.JSONDecoder(parse_float=_number)
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 
 def parse(text: str) -> Any:
@@ -74,8 +76,7 @@ def literal(text: str) -> Any:
 
 def canonical(value: Any) -> str:
     """Write a value with sorted keys and no spaces, and with 2.0 as 2."""
-    value = json.loads(json.dumps(value), parse_float=_number)
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    text = _CANONICAL.encode(_WHOLE_NUMBERS.decode(json.dumps(value)))
     return text.encode(errors="backslashreplace").decode()  # JSON can hold half a surrogate pair
 
 
@@ -84,6 +85,8 @@ def _value_at(text: str, start: int) -> tuple[Any, int]:
         value, end = _DECODER.raw_decode(text, start)
     except RecursionError as error:
         raise ValueError("nested too deeply") from error
+    if end - start <= 2 * MAX_DEPTH:  # too short for more levels
+        return value, end
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         containers = [each for each in level if isinstance(each, dict | list)]
