@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
+
+from msgspec import Struct
 
 from idpr import delivery
 from idpr.conversation import Conversation
@@ -44,8 +46,7 @@ class Decider(Protocol):
     def next(self, history: History) -> Action: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Cascade:
+class Cascade(Struct, frozen=True):
     """Does what the policy asks for one request; closing a generator ends all its work."""
 
     stages: StageList

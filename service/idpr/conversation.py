@@ -64,7 +64,10 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     @property
     def question(self) -> str:
         """The text of the user's last message."""
-        return next((each.text for each in reversed(self.messages) if each.role == "user"), "")
+        for message in reversed(self.messages):
+            if message.role == "user":
+                return message.text
+        return ""
 
     @property
     def instructions(self) -> str:
@@ -73,7 +76,7 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_bare(self) -> bool:
-        return self == Conversation.of(self.question)
+        return len(self.messages) == 1 and self == Conversation.of(self.question)
 
     @property
     def id(self) -> str:

@@ -1,9 +1,10 @@
 """Turn the reply that was chosen into what the caller reads."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
+from msgspec import Struct, structs
 
 from idpr.answers.thoughts import asked_for, split_thought
 from idpr.conversation import ToolCall
@@ -18,9 +19,10 @@ from idpr.stages.trace import open_trace
 from idpr.workers import Delta
 from idpr.workers.stops import StopFilter
 
+_ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
 
-@dataclass(frozen=True, slots=True)
-class Wanted:
+
+class Wanted(Struct, frozen=True):
     """How a caller wants its reply."""
 
     stream: bool = False
@@ -35,7 +37,7 @@ def release(
     draft, stage = history.drafts[-1], stages.drafts[len(history.drafts) - 1]
     answered = _as_it_is(stage, draft, history, action.verdict, action.answer)
     content = Content(answered.text, _share(draft, answered.text), whole=True)
-    return content, replace(answered, fallback=True) if fallback else answered
+    return content, structs.replace(answered, fallback=True) if fallback else answered
 
 
 def conclude(
@@ -98,11 +100,13 @@ async def unweighed(
                 break
     history = replace(history, slow=step) if history.escalated else replace(history, drafts=(step,))
     answer = history.task.read(step, history.conversation).value if context.task else None
-    answered = replace(_as_it_is(stage, step, history, why, answer), further=further)
+    answered = structs.replace(_as_it_is(stage, step, history, why, answer), further=further)
     rest: list[Reasoning | Content] = narrator.flush(answered.complete)
     for piece in (*rest, *narrator.finish(answered.text, _share(step, answered.text))):
         yield piece
-    yield replace(answered, reasoning_tokens=narrator.thought_tokens or answered.reasoning_tokens)
+    yield structs.replace(
+        answered, reasoning_tokens=narrator.thought_tokens or answered.reasoning_tokens
+    )
 
 
 def _as_it_is(
@@ -136,7 +140,7 @@ def _is_whole(reply: Reply) -> bool:
         return False
     try:
         for call in reply.tool_calls:
-            msgspec.json.decode(call.function.arguments, type=msgspec.Raw)
+            _ANY_JSON.decode(call.function.arguments)
     except (msgspec.DecodeError, RecursionError) as error:
         return "truncated" not in str(error)  # a model's own mistake is the caller's to answer
     return True

@@ -1,7 +1,8 @@
 """What the cascade tells its readers: a plain reply, a stream, the metrics and a recording."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from idpr.conversation import Json, ToolCall
 from idpr.errors import IdprError
@@ -12,8 +13,7 @@ Route = Literal["fast", "slow"]
 Ending = Literal["finished", "length", StopReason]
 
 
-@dataclass(frozen=True, slots=True)
-class Drafted:
+class Drafted(Struct, frozen=True):
     stage: str
     reply: Reply
     verdict: Verdict | None
@@ -24,21 +24,18 @@ class Drafted:
         return self.history.task.read(self.reply, self.history.conversation).value
 
 
-@dataclass(frozen=True, slots=True)
-class Escalated:
+class Escalated(Struct, frozen=True):
     """The slow stage is about to be called."""
 
     verdict: Verdict
     cause: IdprError | None = None  # why there is no draft to weigh
 
 
-@dataclass(frozen=True, slots=True)
-class Reasoning:
+class Reasoning(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Content:
+class Content(Struct, frozen=True):
     """A piece of the final text, which nothing will replace."""
 
     text: str
@@ -46,15 +43,13 @@ class Content:
     whole: bool = False  # a served draft, which the last event follows at once
 
 
-@dataclass(frozen=True, slots=True)
-class TokenLogprobs:
+class TokenLogprobs(Struct, frozen=True):
     """OpenAI's entries for the text that follows, when the caller asked for them."""
 
     entries: tuple[Json, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Probed:
+class Probed(Struct, frozen=True):
     probe: Probe
     history: History
 
@@ -63,8 +58,7 @@ class Probed:
         return self.history.task.read(self.probe.reply, self.history.conversation).value
 
 
-@dataclass(frozen=True, slots=True)
-class Answered:
+class Answered(Struct, frozen=True):
     """The last event."""
 
     answer: str | None

@@ -32,6 +32,9 @@ class _Stderr(logging.StreamHandler):  # type: ignore[type-arg]
 
 
 def log_to_stderr(structured: bool, level: int = logging.INFO) -> None:
+    # No line shows its source, thread or process; the logging HOWTO gives these switches.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = _Stderr()
     handler.setFormatter(Lines(structured))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

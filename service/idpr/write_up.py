@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from idpr.answers.thoughts import FORMATS, open_thought
 from idpr.errors import BadInput, WorkerError
 from idpr.events import Answered, Content, Event
@@ -60,7 +62,7 @@ async def write_up(
                     told = step.tokens
     if text := guard.finish(finished):
         yield Content(text, step.tokens - told if finished else history.probes[-1].reply.tokens)
-    yield replace(answered, text=guard.said)
+    yield structs.replace(answered, text=guard.said)
 
 
 class AnswerGuard:

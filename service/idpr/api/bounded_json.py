@@ -1,5 +1,7 @@
 """Refuse JSON that would take long to read, before any of it is read."""
 
+import re
+
 import numpy as np
 
 from idpr.errors import BadInput, TooLarge
@@ -7,6 +9,7 @@ from idpr.errors import BadInput, TooLarge
 MAX_VALUES = 200_000  # in all lists and objects together
 MAX_DEPTH = 200
 
+_ESCAPED_MARK = re.compile(rb'\\[\\"]')
 _NOT_MARKS = bytes(set(range(256)) - set(b'[]{},"'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes, 1 and -1
 
@@ -15,7 +18,7 @@ def check_shape(body: bytes) -> None:
     """Count a body's values and nesting; what is not JSON is left for the parser to refuse."""
     if len(body) <= MAX_DEPTH:
         return
-    marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS)
+    marks = _ESCAPED_MARK.sub(b"", body).translate(None, _NOT_MARKS)
     most_quotes = 4 * MAX_VALUES  # a key and a string for each value
     pieces = marks.split(b'"', most_quotes + 1)
     structure = b"".join(pieces[::2])

@@ -1,7 +1,8 @@
 """A client's connection, which is closed when the client stalls in sending or in reading."""
 
+import asyncio
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -25,6 +26,25 @@ class RequestTimeout(BadInput):
 class HeadersTooLarge(BadInput):
     status = 431
     code = "headers_too_large"
+
+
+class _HeadWithBody:
+    """A reply's transport, which sends a successful head with the first of its body.
+
+    uvicorn writes the two apart, and each write wakes the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None  # empty once it has been sent
+        self.is_closing, self.close = transport.is_closing, transport.close
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and data.startswith(b"HTTP/1.1 200 "):
+            self._head = data
+        else:
+            self._transport.write(self._head + data if self._head else data)
+            self._head = b""
 
 
 class Connection(HttpToolsProtocol):
@@ -62,6 +82,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._header_bytes = 0
         super().on_headers_complete()
+        if self.scope["method"] == "POST":
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0

@@ -25,7 +25,7 @@ class Stopped:
     probes: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class AnswerReply:
     answer: str | None
     text: str
@@ -82,9 +82,9 @@ def reply_of(result: Result) -> AnswerReply:
 
 def summary_of(result: Result) -> dict[str, Any]:
     """The `idpr` field: the reply of /answer, less what the wire format has a place for."""
-    reply = reply_of(result)
-    names = (name for name in reply.__slots__ if name not in ("text", "tool_calls"))
-    return {name: getattr(reply, name) for name in names}
+    summary = vars(reply_of(result))
+    del summary["text"], summary["tool_calls"]
+    return summary
 
 
 class ReplyHeaders:

@@ -6,6 +6,7 @@ import gc
 import logging
 import math
 import socket
+import sys
 from collections.abc import Iterator
 
 import uvicorn
@@ -85,6 +86,8 @@ async def serve(service: Service) -> None:
         server = Server(service)
         async with service.running():
             gc.freeze()  # start-up's objects need never be looked at again
+            # Each generator is closed by its reader, so the loop need not keep a list of them.
+            sys.set_asyncgen_hooks(firstiter=None)
             name = f"[{host}]" if ":" in host else host
             listener.listen(server.config.backlog)
             log.info("Serving at http://%s:%d", name, listener.getsockname()[1])

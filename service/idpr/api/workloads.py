@@ -1,7 +1,6 @@
 """The header that picks a workload."""
 
-from dataclasses import replace
-
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from idpr.errors import BadInput

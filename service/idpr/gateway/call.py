@@ -1,8 +1,9 @@
 """A live request, whatever wire format it came in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from idpr.conversation import Conversation, Json
 from idpr.errors import BadInput
@@ -13,8 +14,7 @@ OPERATOR_ONLY = frozenset(("kv_transfer_params", "ec_transfer_params", "chat_tem
 NO_EFFORT, HIGH_EFFORT = ("none", "minimal"), ("high", "xhigh", "max")
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """A conversation, and what its caller asks of the reply.
 
     `fields` has all else that the caller set, under the names of a chat-completions request:

@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from idpr import delivery
 from idpr.cascade import Cascade, Decider
 from idpr.errors import Overloaded, WorkerError
@@ -46,7 +48,7 @@ class Exchange:
                         others = self._start_other_choices(event)
                     if isinstance(event, Content):
                         if text := limiter.feed(event):
-                            yield event if text == event.text else replace(event, text=text)
+                            yield event if text == event.text else structs.replace(event, text=text)
                     elif isinstance(event, Answered):
                         self.answered = event
                     else:

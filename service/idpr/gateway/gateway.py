@@ -4,6 +4,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from idpr.cascade import Decider
 from idpr.events import Answered
 from idpr.gateway.accounting import RequestAccount
@@ -62,7 +64,8 @@ class Gateway:
 
             released = plan.gated and answered.route == "fast" and not answered.fallback
             if released and account.weighed(answered.verdict) > 0 and rise:
-                answered = replace(answered, verdict=replace(answered.verdict, reason="budget"))
+                verdict = replace(answered.verdict, reason="budget")
+                answered = structs.replace(answered, verdict=verdict)
             shadow = None
             if plan.shadowed and status.controller:
                 shadow = await self.shadowing.replay(status.controller.policy, answered)

@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 BACKLOG = 2000
 AT_ONCE = 50
+GATHER_FOR = 0.05  # seconds, as one transaction costs more than a dozen rows in it
 
 Store = Callable[[Sequence[Recording]], Awaitable[None]]
 
@@ -45,6 +46,8 @@ class Journal:
 
     async def _write(self) -> None:
         while self._waiting:
+            if len(self._waiting) < AT_ONCE and self._written is None:
+                await asyncio.sleep(GATHER_FOR)
             recordings, written = self._waiting, self._written
             self._waiting, self._written = [], None
             for start in range(0, len(recordings), AT_ONCE):

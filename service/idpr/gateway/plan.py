@@ -1,7 +1,8 @@
 """How a call is to be served, as far as that is known before any model runs."""
 
 import random
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from idpr.conversation import Conversation
 from idpr.events import Route
@@ -17,8 +18,7 @@ from idpr.tasks import Task
 _UNFITTED: tuple[Reason, ...] = ("unfamiliar", "no_controller", "always_slow", "shadow", "forced")
 
 
-@dataclass(frozen=True, slots=True)
-class CallPlan:
+class CallPlan(Struct, frozen=True):
     conversation: Conversation
     workload: Workload
     task: Task | None

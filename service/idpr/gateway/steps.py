@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from idpr.events import (
     Answered,
@@ -21,8 +22,7 @@ from idpr.gateway.visible import VisibleReply
 from idpr.policy.steps import Reason
 
 
-@dataclass(frozen=True, slots=True)
-class Routed:
+class Routed(Struct, frozen=True):
     """Comes before the first text of a route; a later one, for a fallback, replaces it."""
 
     route: Route
@@ -30,8 +30,7 @@ class Routed:
     passthrough: Cause | None = None  # why the worker gets the call as it was written
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     """Takes the place of the cascade's last event."""
 
     request_id: str

@@ -50,8 +50,11 @@ class Prices:
                 usage.cached_tokens += spend.cached_tokens
                 usage.completion_tokens += spend.tokens
                 usage.total_tokens += spend.prompt_tokens + spend.tokens
-                usage.probe_tokens += spend.tokens * (spend.purpose == "probe")
-                usage.repair_tokens += spend.tokens * (spend.purpose == "repair")
-                usage.write_up_tokens += spend.tokens * (spend.purpose == "write_up")
+                if spend.purpose == "probe":
+                    usage.probe_tokens += spend.tokens
+                elif spend.purpose == "repair":
+                    usage.repair_tokens += spend.tokens
+                elif spend.purpose == "write_up":
+                    usage.write_up_tokens += spend.tokens
                 usage.cost += cost
         return {**stages, "total": total}

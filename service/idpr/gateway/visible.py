@@ -2,9 +2,9 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from idpr.conversation import Json, ToolCall
@@ -13,9 +13,10 @@ from idpr.gateway.call import Call
 from idpr.records import FurtherFields
 from idpr.workers.stops import StopFilter
 
+NOTHING_FURTHER = FurtherFields()
 
-@dataclass(frozen=True, slots=True)
-class VisibleReply:
+
+class VisibleReply(Struct, frozen=True):
     """One choice, as the caller is to get it."""
 
     content: str
@@ -24,7 +25,7 @@ class VisibleReply:
     tool_calls: tuple[ToolCall, ...]  # whole, and each with an id
     finish_reason: Literal["stop", "length", "tool_calls"]
     logprobs: Sequence[Json] = ()
-    further: FurtherFields = field(default_factory=FurtherFields)
+    further: FurtherFields = NOTHING_FURTHER
 
 
 class ReplyLimiter:
@@ -64,7 +65,7 @@ class ReplyLimiter:
         else:
             finish = "stop" if answered.complete and not self._cut else "length"
         content, thought_tokens = "".join(self._said), answered.reasoning_tokens
-        further = answered.further or FurtherFields()
+        further = answered.further or NOTHING_FURTHER
         return VisibleReply(
             content, answered.reasoning, thought_tokens, calls, finish, self.logprobs, further
         )

@@ -140,7 +140,7 @@ class Workload:
             fingerprints=stages.fingerprints,
             objective=self.objective,
             task=self.task.name,
-            prices=stages.profile.prices,
+            prices=stages.prices,
             workload=self.name,
         )
 

@@ -2,8 +2,6 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from time import monotonic
 
 from idpr.errors import Overloaded
@@ -93,24 +91,22 @@ class StageAdmission:
 
     async def acquire(self, background: bool, patience: float) -> None:
         """Take a slot; a live request waits for at most `patience` seconds in all."""
-        end = monotonic() + patience
-        with ExitStack() as taken, self._waiting(background):
+        end, live = monotonic() + patience, 0 if background else 1
+        taken = []
+        self.waiting += live
+        try:
             for gate in self._gates:
                 await gate.acquire(background, max(end - monotonic(), 0))
-                taken.callback(gate.release, background)
-            taken.pop_all()
+                taken.append(gate)
+        except BaseException:
+            for gate in taken:
+                gate.release(background)
+            raise
+        finally:
+            self.waiting -= live
         self.running += 1
 
     def release(self, background: bool) -> None:
         self.running -= 1
         for gate in reversed(self._gates):
             gate.release(background)
-
-    @contextmanager
-    def _waiting(self, background: bool) -> Iterator[None]:
-        live = 0 if background else 1
-        self.waiting += live
-        try:
-            yield
-        finally:
-            self.waiting -= live

@@ -5,6 +5,8 @@ import time
 from contextlib import aclosing
 from dataclasses import replace
 
+from msgspec import structs
+
 from idpr.records import FinishReason, Reply
 from idpr.stages.context import Purpose, RequestContext
 from idpr.stages.stage import Stage
@@ -45,7 +47,7 @@ class Generation:
         if isinstance(event, Reply):
             return replace(event, text=self._start + event.text, latency=self._spend.seconds)
         if not self._pieces:
-            event = replace(event, text=self._start + event.text)
+            event = structs.replace(event, text=self._start + event.text)
         self._pieces.append(event.text)
         return event
 

@@ -38,30 +38,31 @@ class RequestWriter:
         self, conversation: Conversation, context: RequestContext, priority: Priority
     ) -> Request:
         """Only a draft, or an answer forced like one, is weighed by its log-probabilities."""
-        spec, given = self._spec, context.fields
+        spec, messages, shared, prefill = self._spec, conversation.messages, 0, ""
+        decoding, fields = spec.decoding, spec.fields
+        if decoding is None:
+            sampling = {name: value for name, value in context.fields.items() if name in SAMPLING}
+            fields = sampling | fields
+        if self.uses_prompt(conversation, context):
+            messages, shared = prompted(spec.prompt, self._opening, conversation)
+            prefill = spec.prompt.prefill
+        elif decoding and decoding.stop:  # they end the reply that the prompt asks for
+            decoding = decoding.model_copy(update={"stop": ()})
         request = Request(
-            messages=conversation.messages,
-            decoding=spec.decoding,
+            messages=messages,
+            decoding=decoding,
+            prefill=prefill,
             logprobs=priority == Priority.DRAFT,
+            opening=shared,
             priority=Priority.BACKGROUND if context.background else priority,
             tools=conversation.tools,
             tool_choice=conversation.tool_choice,
             response_format=conversation.response_format,
             template=spec.template,
-            fields=spec.fields,
+            fields=fields,
             starts_in_thought=spec.starts_in_thought,
         )
-        if context.as_written:
-            return _as_written(request, given)
-        if spec.decoding is None:
-            sampling = {name: value for name, value in given.items() if name in SAMPLING}
-            request = replace(request, fields=sampling | spec.fields)
-        if self.uses_prompt(conversation, context):
-            messages, shared = prompted(spec.prompt, self._opening, conversation)
-            return replace(request, messages=messages, opening=shared, prefill=spec.prompt.prefill)
-        if spec.decoding and spec.decoding.stop:  # they end the reply that the prompt asks for
-            return replace(request, decoding=spec.decoding.model_copy(update={"stop": ()}))
-        return request
+        return _as_written(request, context.fields) if context.as_written else request
 
     def forcing(
         self,

@@ -20,6 +20,7 @@ class StageList:
 
     def __init__(self, profile: Profile, workers: Mapping[WorkerName, Worker]) -> None:
         self.profile = profile
+        self.prices = profile.prices
         self.task = load_task(profile.task)
         self.all = list(self._stages(workers))
         *self.drafts, self.slow = self.all

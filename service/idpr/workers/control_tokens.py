@@ -54,11 +54,13 @@ def caller_texts(request: Request) -> Iterator[str]:
             yield message.content
         else:
             yield "".join(_strings([part.get("text") for part in message.content]))
-        yield from _strings((message.name, message.tool_call_id, message.extra))
+        if message.name or message.tool_call_id or message.extra:
+            yield from _strings((message.name, message.tool_call_id, message.extra))
         for call in message.tool_calls:
             yield from (call.id, call.function.name, call.function.arguments)
-            with suppress(ValueError, RecursionError):
-                yield from _strings(json.loads(call.function.arguments))
+            if "\\" in call.function.arguments:  # an escape may hide a token
+                with suppress(ValueError, RecursionError):
+                    yield from _strings(json.loads(call.function.arguments))
     if request.tools:  # as JSON, which is far quicker than a walk and changes no token
         yield msgspec.json.encode(request.tools).decode()
     yield from _strings((request.tool_choice, request.template))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
 
+from msgspec import Struct
+
 from idpr.conversation import Json, Message
 from idpr.profiles import Decoding, Engine
 from idpr.records import FurtherFields, Reply
@@ -40,8 +42,7 @@ class Request:
     as_written: bool = False  # the caller's own request, whose reply keeps its further fields
 
 
-@dataclass(frozen=True, slots=True)
-class Delta:
+class Delta(Struct, frozen=True):
     """New text; think tags are part of it, whatever parser the server runs."""
 
     text: str

@@ -1,9 +1,9 @@
 """From a chat request's body to a call."""
 
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from idpr.api.bounded_json import check_shape
 from idpr.api.chat.schema import MAX_FIELDS, ChatMessage, ChatRequest, ConversationFields
@@ -39,8 +39,7 @@ _DEFAULTS: Json = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ChatCall:
+class ChatCall(Struct, frozen=True):
     """A call, and what else its reply's wire format depends on."""
 
     call: Call
@@ -123,7 +122,10 @@ def _message(message: ChatMessage, raw: Json, at: int) -> Message:
     calls: tuple[ToolCall, ...] = ()
     if message.tool_calls:
         if all(_is_plain_call(each) for each in message.tool_calls):
-            calls = checked(message.tool_calls, tuple[ToolCall, ...], f"messages[{at}].tool_calls")
+            calls = tuple(
+                checked(call, ToolCall, f"messages[{at}].tool_calls[{number}]")
+                for number, call in enumerate(message.tool_calls)
+            )
         else:
             extra = {**(extra or {}), "tool_calls": message.tool_calls}
     return Message(message.role, content, message.name, calls, message.tool_call_id, extra)

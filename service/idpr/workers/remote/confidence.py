@@ -2,63 +2,78 @@
 
 from collections.abc import Iterable
 from itertools import zip_longest
+from operator import attrgetter
+from typing import Any
 
-from idpr.workers.remote.wire import Logprobs
+from idpr.workers.remote.wire import Entry, Logprobs
 
 FLOOR = -100.0  # keeps one impossible token from swamping a mean
 _MINUS_INFINITY = -9999.0  # as vLLM writes it; llama.cpp's is lower still
 _ROUNDING = 1e-3
 _CERTAIN_MARGIN = 5.0  # any log-probability that truly rounds to 0 has a wider one
 
-TwoBest = tuple[float, float] | None
+_logprob_of = attrgetter("logprob")
+
 Series = tuple[float, ...] | None
 
 
 class Confidence:
-    """The entries of one reply, in either of the two shapes."""
+    """The entries of one reply, in either of the two shapes.
+
+    A draft has hundreds, so lists are checked whole, and mended only where that shows a need.
+    """
 
     def __init__(self) -> None:
-        self._logprobs: list[float | None] = []
-        self._best: list[TwoBest] = []
-        self._texts: list[str] = []
+        self._logprobs: list[Any] = []  # a server may send null for any
+        self._ranked: list[list[float]] = []  # each token's alternatives, the best last
+        self._entries: list[Entry] = []
 
     def add(self, logprobs: Logprobs) -> int:
         """Take a chunk's entries, and return how many there were."""
         before = len(self._logprobs)
-        for entry in logprobs.content or ():
-            self._texts.append(entry.token)
-            self._logprobs.append(entry.logprob)
-            self._best.append(_two_best(other.logprob for other in entry.top_logprobs or ()))
+        entries = logprobs.content or []
+        self._entries += entries
+        self._logprobs += map(_logprob_of, entries)
         self._logprobs += logprobs.token_logprobs or ()
+        self._ranked += [_ranked(map(_logprob_of, each.top_logprobs or ())) for each in entries]
         if isinstance(logprobs.top_logprobs, list):
-            self._best += [_two_best((each or {}).values()) for each in logprobs.top_logprobs]
+            self._ranked += [
+                _ranked(each.values() if each else ()) for each in logprobs.top_logprobs
+            ]
         return len(self._logprobs) - before
 
     def series(self, text: str, tokens: int | None) -> tuple[Series, Series]:
         """Return the log-probabilities and margins of a reply, given the server's token count."""
+        logprobs = self._logprobs
+        if not logprobs or None in logprobs or not self._covers(text, tokens):
+            return None, None
+        highest = max(logprobs)
         # A positive value is a logit, from a server that was started to return those.
-        sound = [
-            min(max(value, FLOOR), 0.0)
-            for value in self._logprobs
-            if value is not None and value < _ROUNDING
-        ]
-        if not sound or len(sound) < len(self._logprobs) or not self._covers(text, tokens):
+        if highest >= _ROUNDING or (highest >= 0 and self._has_placeholders()):
             return None, None
-        if self._has_placeholders():
-            return None, None
+        if highest > 0 or min(logprobs) < FLOOR:
+            logprobs = [min(max(value, FLOOR), 0.0) for value in logprobs]
+        return tuple(logprobs), self._margins()
+
+    def _margins(self) -> Series:
         # A runner-up at minus infinity was masked, by a grammar or the sampler, and says nothing.
-        margins = tuple(
-            min(best - second, -FLOOR)
-            for best, second in filter(None, self._best)
-            if second > _MINUS_INFINITY
-        )
-        return tuple(sound), margins if len(margins) == len(sound) else None
+        margins = [
+            ranked[-1] - ranked[-2]
+            for ranked in self._ranked
+            if len(ranked) > 1 and ranked[-2] > _MINUS_INFINITY
+        ]
+        if len(margins) != len(self._logprobs):
+            return None
+        if max(margins) > -FLOOR:
+            margins = [min(margin, -FLOOR) for margin in margins]
+        return tuple(margins)
 
     def _has_placeholders(self) -> bool:
         """llama.cpp gives 0 to a speculated token; true certainty has a runner-up far behind."""
         return any(
-            logprob == 0 and (two is None or two[1] > -_CERTAIN_MARGIN)
-            for logprob, two in zip_longest(self._logprobs, self._best)
+            len(ranked) < 2 or ranked[-2] > -_CERTAIN_MARGIN
+            for logprob, ranked in zip_longest(self._logprobs, self._ranked, fillvalue=())
+            if logprob == 0
         )
 
     def _covers(self, text: str, tokens: int | None) -> bool:
@@ -66,11 +81,12 @@ class Confidence:
             return True
         # llama.cpp may leave out the tokens that ended the reply, which does no harm. It also
         # leaves out all but one token of a split character, which only the count gives away.
-        return (tokens is None or text.isascii()) and "".join(self._texts).startswith(text)
+        written = "".join(entry.token for entry in self._entries)
+        return (tokens is None or text.isascii()) and written.startswith(text)
 
 
-def _two_best(alternatives: Iterable[float | None]) -> TwoBest:
-    """The best and the second best, in whatever order they came."""
-    values = list(alternatives)
-    ranked = sorted(value for value in values if value is not None)
-    return (ranked[-1], ranked[-2]) if len(ranked) >= max(2, len(values)) else None
+def _ranked(alternatives: Iterable[Any]) -> list[float]:
+    try:
+        return sorted(alternatives)
+    except TypeError:  # one of them is null, and might have been the best
+        return []

@@ -1,6 +1,6 @@
 """Choose the route for a request: a raw prompt where that is needed or free, else chat."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from idpr.conversation import Json
 from idpr.errors import BadInput
@@ -14,8 +14,7 @@ from idpr.workers.remote.rendering import PromptRenderer
 CHAT, RAW = "chat/completions", "completions"
 
 
-@dataclass(frozen=True, slots=True)
-class ServerCall:
+class ServerCall(Struct, frozen=True):
     """One call to a server."""
 
     served: ServedModel

@@ -9,6 +9,8 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
+from msgspec import structs
+
 from idpr.errors import BadInput, TooLong
 from idpr.profiles import Engine
 from idpr.records import Reply
@@ -136,7 +138,7 @@ class RemoteWorker:
             except TooLong:
                 if started or served.dialect.shortens_to_fit or not bodies.limit_of(call.body):
                     raise
-                call = replace(call, body=bodies.without_limit(call.body))
+                call = structs.replace(call, body=bodies.without_limit(call.body))
             except BadInput:  # some servers refuse a priority unless they schedule by it
                 if started or call.body.pop("priority", None) is None:
                     raise
