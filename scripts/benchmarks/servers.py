@@ -36,8 +36,36 @@ class Server:
     def megabytes(self) -> float:
         return sum(each.memory_info().rss for each in self._family()) / 1e6
 
+    @property
+    def peak_megabytes(self) -> float:
+        """The sum of each process's own peak; Linux only."""
+        statuses = (Path(f"/proc/{each.pid}/status").read_text() for each in self._family())
+        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6
+
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu: float  # seconds
+    peak_megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu:.3g} s, {self.peak_megabytes:.0f} MB"
+
+
+def usage_of(*arguments: object) -> Usage:
+    """Run an `idpr` command to its end."""
+    # A child's peak starts at its parent's size, so a small process starts it.
+    starter = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", starter, IDPR, *map(str, arguments)])
+    user, system, kilobytes = map(float, output.split())
+    return Usage(user + system, kilobytes * 1024 / 1e6)
 
 
 def free_port() -> int:
