@@ -74,7 +74,7 @@ def _write_reviews(folder: Path, pool: "Pool", task: "Task", out: Path, limit: i
     from idpr.pools.pool_reviews import pool_reviews, unjudged
     from idpr.pools.review_sheets import write_sheet
     from idpr.profiles import Objective
-    from idpr.training.fitting import fit_controller
+    from idpr.training.fitting import SplitPool, fit_split_pool
     from idpr.training.online.traffic import OPTIONS
     from idpr.training.review_value import ranked
 
@@ -83,8 +83,9 @@ def _write_reviews(folder: Path, pool: "Pool", task: "Task", out: Path, limit: i
         print("No disagreement waits for a verdict, so nothing was written.")
         return
     with suppress(BadInput):  # on a pool that cannot be fitted yet, any order is as good
-        _, results = fit_controller(pool, task, Objective(max_slow_rate=0.5), OPTIONS)
-        waiting = [each for each, _ in ranked(waiting, pool, task, results)]
+        split = SplitPool.of(pool, task, OPTIONS.seed)
+        _, results = fit_split_pool(split, Objective(max_slow_rate=0.5), OPTIONS)
+        waiting = [each for each, _ in ranked(waiting, split, results)]
     write_sheet(out, waiting[:limit])
     print(
         f"Wrote {len(waiting[:limit]):,} of {len(waiting):,} open disagreements to {out}, the most "

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,21 @@ from idpr.training.verification import check_against_replay
 LEAST_UNITS = 8
 
 
+@dataclass(frozen=True, slots=True)
+class SplitPool:
+    """A pool with its outcomes graded and split, which is half the work of a fit."""
+
+    pool: Pool
+    task: Task
+    graded: GradedPool
+    splits: Splits
+
+    @classmethod
+    def of(cls, pool: Pool, task: Task, seed: int) -> "SplitPool":
+        graded = grade_pool(pool, task)
+        return cls(pool, task, graded, split_examples(pool, graded.examples, task, seed))
+
+
 def fit_controller(
     pool: Pool,
     task: Task,
@@ -37,15 +52,27 @@ def fit_controller(
 ) -> tuple[Controller, FitResults]:
     """Fit for the objective given, or else for that of the pool's profile."""
     options = options or FitOptions()
-    graded = grade_pool(pool, task)
-    splits = split_examples(pool, graded.examples, task, options.seed)
+    split = SplitPool.of(pool, task, options.seed)
+    return fit_split_pool(split, objective, options, uncertified=uncertified, gives_up=gives_up)
+
+
+def fit_split_pool(
+    split: SplitPool,
+    objective: Objective | None,
+    options: FitOptions,
+    *,
+    uncertified: bool = False,
+    gives_up: bool = False,
+) -> tuple[Controller, FitResults]:
+    """Do as `fit_controller`, on a pool that was split with the options' seed."""
+    splits = split.splits
     if uncertified:
         splits = replace(splits, training=splits.training + splits.calibration, calibration=[])
-    results = _fit_results(pool, task, graded, splits, options)
+    results = _fit_results(split.pool, split.task, split.graded, splits, options)
     controller, results = operate(results, objective, uncertified=uncertified, gives_up=gives_up)
     if controller.certified and results.calibration:
         played = results.calibration.play(results.point)
-        check_against_replay(controller, task, splits.calibration, played, results)
+        check_against_replay(controller, split.task, splits.calibration, played, results)
     return controller, results
 
 
@@ -107,14 +134,16 @@ def _fit_results(
             constant_right=_constant_right(splits.training, splits.calibration),
         )
     seen = _keys(pool, task, splits.training + splits.calibration)
-    contaminated = Counter({"have a twin in an earlier split": splits.contaminated})
+    left_out = dict(graded.left_out)
+    if splits.contaminated:
+        left_out["have a twin in an earlier split"] = splits.contaminated
     return FitResults(
         header=pool.header,
         versions=Versions.of(task),
         measure=graded.measure,
         judge=judge,
         sources=splits.sources,
-        left_out=graded.left_out | +contaminated,
+        left_out=left_out,
         training_rows=len(splits.training),
         parts=parts,
         tuning=tuning,
@@ -130,14 +159,19 @@ def _fit_results(
 
 def _keys(pool: Pool, task: Task, examples: Sequence[Example]) -> list[list[object]]:
     """Give the keys by which each example is known again: its request's, or its twins'."""
-    problems = list(pool.problems.values())
-    twins = dict(zip(pool.problems, twin_keys(problems, task), strict=True))
+    if all(map(_is_request, examples)):
+        return [[each.outcome.request_id] for each in examples]
+    twins = dict(zip(pool.problems, twin_keys(list(pool.problems.values()), task), strict=True))
     return [
         [each.outcome.request_id]
-        if each.outcome.request_id and each.outcome.origin != "collected"
+        if _is_request(each)
         else [each.problem.id, *twins[each.problem.id]]
         for each in examples
     ]
+
+
+def _is_request(example: Example) -> bool:
+    return bool(example.outcome.request_id) and example.outcome.origin != "collected"
 
 
 def _own_test_split(results: FitResults, pool: Pool, task: Task) -> set[int]:
@@ -145,8 +179,7 @@ def _own_test_split(results: FitResults, pool: Pool, task: Task) -> set[int]:
     first = pool.outcomes[: results.pool_outcomes]
     if digest(outcome.id for outcome in first) != results.pool_digest:
         return set()
-    own = replace(pool, outcomes=first)
-    splits = split_examples(own, grade_pool(own, task).examples, task, results.seed)
+    splits = SplitPool.of(replace(pool, outcomes=first), task, results.seed).splits
     return {id(each.outcome) for each in splits.test}
 
 

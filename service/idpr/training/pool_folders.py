@@ -12,7 +12,7 @@ from idpr.pools.store import read_pool
 from idpr.profiles import Objective
 from idpr.tasks import load_task, stored_task
 from idpr.training.fit_results import FitResults
-from idpr.training.fitting import fit_controller
+from idpr.training.fitting import SplitPool, fit_split_pool
 from idpr.training.learning import FitOptions
 from idpr.training.looks import Looks
 from idpr.training.review_value import review_note
@@ -31,15 +31,15 @@ def fit_folder(
     pool = read_pool(folder)
     looks = Looks.of(folder, pool, options.seed)
     chosen = load_task(task) if task else stored_task(pool.header.task)
-    controller, results = fit_controller(
-        pool,
-        chosen,
+    split = SplitPool.of(pool, chosen, options.seed)
+    controller, results = fit_split_pool(
+        split,
         objective,
         replace(options, look=looks.current),
         uncertified=uncertified,
         gives_up=gives_up,
     )
-    if note := review_note(pool, chosen, controller, results):
+    if note := review_note(split, controller, results):
         controller = replace(controller, notes=(*controller.notes, note))
     if _could_have_passed(controller, results):
         try:

@@ -8,15 +8,12 @@ import numpy as np
 from idpr.calibration.anytime import LOSSES
 from idpr.policy.controller import Controller
 from idpr.pools.pool_reviews import PoolReview, pool_reviews, unjudged
-from idpr.pools.store import Pool
 from idpr.profiles import Objective
-from idpr.tasks import Task
-from idpr.training.examples import grade_pool
 from idpr.training.fit_results import FitResults
+from idpr.training.fitting import SplitPool
 from idpr.training.held_out import NEVER_RELEASED, Array, HeldOutResults, Point
 from idpr.training.online.outlook import MORE_VERDICTS, verdict_shares
 from idpr.training.operating import operate
-from idpr.training.splitting import split_examples
 
 GUESSES = 3
 LOSS_OF_VERDICT = {"fast": -1, "both": 0, "neither": 0, "slow": 1}
@@ -26,10 +23,10 @@ RankedReview = tuple[PoolReview, list[int]]
 
 
 def ranked(
-    reviews: Sequence[PoolReview], pool: Pool, task: Task, results: FitResults
+    reviews: Sequence[PoolReview], split: SplitPool, results: FitResults
 ) -> list[RankedReview]:
     """Put first the drafts that the gate trusts most, as they hold back every cheaper point."""
-    splits = split_examples(pool, grade_pool(pool, task).examples, task, results.seed)
+    pool, splits = split.pool, split.splits
     numbers = {id(e.outcome): e.problem_number for e in splits.training + splits.calibration}
     scores: dict[int, float] = {}
     for each in filter(None, (results.tuning, results.calibration)):
@@ -46,13 +43,13 @@ def ranked(
     return sorted(map(numbered, reviews), key=rank)
 
 
-def review_note(pool: Pool, task: Task, controller: Controller, results: FitResults) -> str | None:
+def review_note(split: SplitPool, controller: Controller, results: FitResults) -> str | None:
     """Say what verdicts would bring to a fit for a loss limit, if any are open."""
     limit = controller.objective.get("max_loss")
     if results.measure != "agreement" or results.calibration is None or limit is None:
         return None
-    reviews = pool_reviews(pool, task)
-    waiting = ranked(unjudged(reviews), pool, task, results)
+    reviews = pool_reviews(split.pool, split.task)
+    waiting = ranked(unjudged(reviews), split, results)
     if not waiting:
         return None
     known = [LOSS_OF_VERDICT[each.verdict] for each in reviews.values() if each.verdict]

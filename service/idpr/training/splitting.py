@@ -55,23 +55,29 @@ def split_examples(pool: Pool, examples: Sequence[Example], task: Task, seed: in
 
 
 def place(pool: Pool, examples: Sequence[Example], task: Task) -> list[Placement]:
-    problems = with_groups(list(pool.problems.values()), task)
-    families = twin_families(problems, task)
-    as_twins = {
-        problem.id: Placement(family, problem.group)
-        for problem, family in zip(problems, families, strict=True)
-    }
-    collected = {as_twins[e.problem.id].unit for e in examples if e.outcome.origin == "collected"}
+    """An example goes with its twins if any of them was collected, and else stands alone."""
+    collected = [each.problem.id for each in examples if each.outcome.origin == "collected"]
+    as_twins = _as_twins(pool, task) if collected else {}
+    collected_units = {as_twins[name].unit for name in collected}
     asked: Counter[str] = Counter()
     placements = []
     for example in examples:
-        placement = as_twins[example.problem.id]
-        if placement.unit not in collected:
+        placement = as_twins.get(example.problem.id)
+        if placement is None or placement.unit not in collected_units:
             asked[example.problem.id] += 1
             name = example.outcome.request_id or f"{example.problem.id} {asked[example.problem.id]}"
             placement = Placement(name, name)
         placements.append(placement)
     return placements
+
+
+def _as_twins(pool: Pool, task: Task) -> dict[str, Placement]:
+    problems = with_groups(list(pool.problems.values()), task)
+    families = twin_families(problems, task)
+    return {
+        problem.id: Placement(family, problem.group)
+        for problem, family in zip(problems, families, strict=True)
+    }
 
 
 def numbered(
