@@ -1,9 +1,14 @@
+from contextlib import nullcontext
+from itertools import chain
+
 import pytest
 
 from idpr.conversation import problem_id
 from idpr.errors import BadInput, TooLarge
 from idpr.pools.jobs import Jobs
+from idpr.pools.spool import spooled_batch
 from idpr.records import Problem
+from idpr.storage.database import scratch_database
 
 
 @pytest.fixture
@@ -40,3 +45,14 @@ def test_a_bad_row_ends_the_loading_with_its_own_message(jobs):
 
     with pytest.raises(BadInput, match="line 13"):
         jobs.add(jobs.create(), faulty())
+
+
+@pytest.mark.usefixtures("jobs")
+@pytest.mark.parametrize(
+    ("repeats", "count", "is_taken"),
+    [(0, 23, True), (0, 24, False), (0, 10**9, False), (60, 23, True), (60, 24, False)],
+)
+def test_a_batch_is_counted_before_any_of_it_is_stored(repeats, count, is_taken):
+    given = chain(list(problems(1)) * repeats, problems(count))
+    with scratch_database() as db, nullcontext() if is_taken else pytest.raises(TooLarge):
+        assert len(list(spooled_batch(db, given))) == repeats + count

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from idpr.errors import BadInput, IdprError, StorageError
 from idpr.pools.intake import coverage
@@ -12,15 +13,22 @@ from idpr.pools.jobs import Jobs
 from idpr.pools.progress import JobProgress
 from idpr.pools.recorder import Extent
 from idpr.pools.runner import JobRunner, header_of
+from idpr.pools.spool import spooled_batch
 from idpr.pools.store import write_pool
 from idpr.records import Problem
 from idpr.stages.context import RequestContext
 from idpr.stages.stage_list import StageList
+from idpr.storage.database import scratch_database
 from idpr.tasks import Task, stored_task
 
 log = logging.getLogger(__name__)
 
 SAMPLE = 1000  # the first problems of a batch, whose shapes choose its task
+
+
+class _RunningJob(NamedTuple):
+    runner: JobRunner
+    task: asyncio.Task[None]
 
 
 class Batches:
@@ -34,7 +42,7 @@ class Batches:
         self._stage_list = stage_list
         self._account = account
         self._queue: asyncio.Queue[str] = asyncio.Queue()
-        self._current: tuple[JobRunner, asyncio.Task[None]] | None = None
+        self._current: _RunningJob | None = None
         self._cancelled: set[str] = set()
         # In memory, as a full disk is one of the causes.
         self.failures: dict[str, str] = {}
@@ -70,8 +78,8 @@ class Batches:
         return await self.progress(job_id)
 
     async def progress(self, job_id: str) -> JobProgress:
-        if self._current and self._current[0].job.id == job_id:
-            return await self._current[0].progress()
+        if self._current and self._current.runner.job.id == job_id:
+            return await self._current.runner.progress()
         progress = JobProgress.of(await asyncio.to_thread(self._jobs.get, job_id))
         if job_id in self.failures:
             return progress.model_copy(update={"status": "failed", "error": self.failures[job_id]})
@@ -85,9 +93,9 @@ class Batches:
     async def cancel(self, job_id: str, erase: bool) -> JobProgress:
         await self.progress(job_id)
         self._cancelled.add(job_id)
-        if (current := self._current) and current[0].job.id == job_id:
-            current[1].cancel()
-            await asyncio.wait([current[1]])
+        if self._current and self._current.runner.job.id == job_id:
+            self._current.task.cancel()
+            await asyncio.wait([self._current.task])
         if (await self.progress(job_id)).status != "completed":
             try:
                 await asyncio.to_thread(self._jobs.update, job_id, status="cancelled")
@@ -118,14 +126,16 @@ class Batches:
         if not first:
             raise BadInput("The batch holds no problems.")
         task = coverage([each.conversation for each in first], None, self._stage_list.task).task
-        job_id = self._jobs.create()
-        try:
-            self._jobs.plan(job_id, task.name, extent)
-            self._jobs.add(job_id, chain(first, rest))
-            self._jobs.update(job_id, status="queued")
-        except Exception:
-            self._discard(job_id)
-            raise
+        with scratch_database() as db:
+            checked = spooled_batch(db, chain(first, rest))
+            job_id = self._jobs.create()
+            try:
+                self._jobs.plan(job_id, task.name, extent)
+                self._jobs.add(job_id, checked)
+                self._jobs.update(job_id, status="queued")
+            except Exception:
+                self._discard(job_id)
+                raise
         return job_id
 
     def _discard(self, job_id: str) -> None:
@@ -146,7 +156,8 @@ class Batches:
         if job_id in self._cancelled:  # meanwhile
             return
         run = JobRunner(self._jobs, job, self._stage_list, self._task(job.task), self._account)
-        self._current = (run, task := asyncio.create_task(run.complete()))
+        task = asyncio.create_task(run.complete())
+        self._current = _RunningJob(run, task)
         try:
             await asyncio.wait([task])
         finally:

@@ -20,7 +20,7 @@ class Finished(NamedTuple):
     skipped: bool = False  # its outcome is then what an earlier recording or an import left
 
 
-def loads_of(problems: Iterable[Problem]) -> Iterator[list[bytes]]:
+def loads_of(problems: Iterable[Problem | msgspec.Raw]) -> Iterator[list[bytes]]:
     load, size = [], 0
     for problem in map(msgspec.json.encode, problems):
         load.append(problem)
@@ -50,6 +50,10 @@ def add_problems(job: str, rows: list[bytes], db: sqlite3.Connection) -> None:
         "RETURNING total",
         (added, len(rows) - added, job),
     ).fetchone()
+    check_total(total)
+
+
+def check_total(total: int) -> None:
     if total > MAX_PROBLEMS:
         raise TooLarge(f"A batch holds at most {MAX_PROBLEMS:,} problems.")
 

@@ -91,7 +91,7 @@ class Jobs:
         self._run("INSERT OR REPLACE INTO plans VALUES (?, ?, ?)", job, task, extent.all_traces)
         self.update(job, samples=extent.samples)
 
-    def add(self, job: str, problems: Iterable[Problem]) -> None:
+    def add(self, job: str, problems: Iterable[Problem | msgspec.Raw]) -> None:
         """Add problems; one that is there already keeps its place, and may gain a gold answer."""
         self.database.feed(partial(add_problems, job, load) for load in loads_of(problems))
 

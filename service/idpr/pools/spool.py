@@ -1,11 +1,13 @@
-"""The rows of problem files, kept on disk between being read and being taken into a pool."""
+"""The rows of problem files, kept on disk between being read and being taken into a job."""
 
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import msgspec
 
+from idpr.pools import job_writes
 from idpr.pools.intake import Skipped
 from idpr.pools.problems import ProblemRow
 from idpr.records import Problem
@@ -39,6 +41,21 @@ class RowSpool:
                 self._db.execute("CREATE INDEX IF NOT EXISTS rows_by_id ON rows (id)")
             if not self._db.execute("SELECT 1 FROM rows WHERE id = ?", (problem.id,)).fetchone():
                 yield problem
+
+
+def spooled_batch(db: sqlite3.Connection, problems: Iterable[Problem]) -> Iterator[msgspec.Raw]:
+    """Read all of a batch now, so that a bad or too large one is refused before it is stored."""
+    db.execute("CREATE TABLE batch (id TEXT, problem BLOB)")
+    rest = ((problem.id, msgspec.json.encode(problem)) for problem in problems)
+    rows, step = 0, job_writes.MAX_PROBLEMS + 1
+    while added := db.executemany("INSERT INTO batch VALUES (?, ?)", islice(rest, step)).rowcount:
+        rows += added
+        if rows > job_writes.MAX_PROBLEMS:  # repeats count once
+            query = "SELECT count(*) FROM (SELECT 1 FROM batch GROUP BY id)"
+            job_writes.check_total(db.execute(query).fetchone()[0])
+        step = rows
+    stored = db.execute("SELECT problem FROM batch ORDER BY rowid")
+    return (msgspec.Raw(problem) for (problem,) in stored)
 
 
 def _columns(row: ProblemRow | Skipped) -> tuple[object, ...]:
