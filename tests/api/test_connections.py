@@ -85,7 +85,7 @@ def impatient(monkeypatch):
 def large(site):
     """The gateway, with long traces and two routes that stand for any large reply."""
     site.slow.script = wordy
-    app = site.server.config.app
+    app = site.server.config.app.app
     app.add_route("/reply", lambda _: Response(MEGABYTE))
     app.add_route("/download", lambda _: StreamingResponse([MEGABYTE] * 3))
     return site

@@ -17,6 +17,7 @@ SENTENCE_END = re.compile(
 # A reply that opens so answers with that word, whatever numbers follow.
 VERDICT = re.compile(r"[*_]{0,2}((?i:yes|no|true|false))[*_]{0,2}(?:[,!:;—]|\.(?! ?\d)| [-–—])")
 
+_WHOLE = re.compile(r"[1-9][0-9]{0,17}")
 _FRACTION = re.compile(r"/|\\frac|\\overline")
 _COMMAND = re.compile(r"\\(?:text\w*|mbox|begin|end|operatorname)\{[^{}]*\}|\\[a-zA-Z]+")
 _PROSE = re.compile(
@@ -106,6 +107,8 @@ _NO_ANSWER = re.compile(
 
 def plain_value(answer: str) -> str | None:
     """Write a decimal number in its usual way, and leave any other answer as it was given."""
+    if _WHOLE.fullmatch(answer):  # as most are
+        return answer
     text = tidy(answer)
     if (number := number_of(text)) is None:
         stated = any(map(str.isalnum, text)) and len(answer) <= MAX_ANSWER_CHARS

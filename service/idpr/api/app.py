@@ -11,7 +11,6 @@ from starlette.exceptions import HTTPException
 from idpr.api import answer, batches, classify, learned, operations, pages, recordings, reviews
 from idpr.api.access import OPEN
 from idpr.api.chat import routes as chat
-from idpr.api.direct import DirectRoutes
 from idpr.api.forwarding import Forwarding
 from idpr.api.middleware import RequestMiddleware
 from idpr.api.responses import routes as responses
@@ -54,7 +53,6 @@ def create_app(service: Service) -> FastAPI:
     learned.install(app, service)
     operations.install(app, service)
     pages.install(app)
-    app.add_middleware(DirectRoutes, api=app)
     if service.owner:
         app.add_middleware(Forwarding, owner=service.owner, journal=service.journal)
     app.add_middleware(RequestMiddleware, service=service)

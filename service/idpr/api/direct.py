@@ -2,24 +2,28 @@
 
 from fastapi import FastAPI, Request
 from fastapi.routing import APIRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
+
+from idpr.api.middleware import RequestMiddleware
+from idpr.gateway.service import Service
 
 PATHS = ("/answer", "/v1/chat/completions", "/v1/responses", "/classify")
 
 
 class DirectRoutes:
-    """These endpoints read their own requests, so FastAPI has nothing to resolve for them."""
+    """These endpoints read their own requests, so none of FastAPI's layers has a job on them."""
 
-    def __init__(self, app: ASGIApp, api: FastAPI) -> None:
-        self._app = app
-        routes = (route for route in api.routes if isinstance(route, APIRoute))
+    def __init__(self, app: FastAPI, service: Service) -> None:
+        self.app = app
+        routes = (route for route in app.routes if isinstance(route, APIRoute))
         self._routes = {route.path: route for route in routes if route.path in PATHS}
+        self._direct = RequestMiddleware(self._call_endpoint, service)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = self._routes.get(scope["path"]) if scope.get("method") == "POST" else None
-        if route is None:
-            await self._app(scope, receive, send)
-            return
-        scope["route"] = route
+        is_direct = scope.get("method") == "POST" and scope["path"] in self._routes
+        await (self._direct if is_direct else self.app)(scope, receive, send)
+
+    async def _call_endpoint(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["route"] = route = self._routes[scope["path"]]
         response = await route.endpoint(Request(scope, receive))
         await response(scope, receive, send)

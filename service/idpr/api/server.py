@@ -13,6 +13,7 @@ import uvicorn
 
 from idpr.api import connections
 from idpr.api.app import create_app
+from idpr.api.direct import DirectRoutes
 from idpr.errors import BadInput
 from idpr.gateway.service import Service
 from idpr.settings import is_loopback
@@ -28,7 +29,7 @@ class Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         super().__init__(
             uvicorn.Config(
-                create_app(service),
+                DirectRoutes(create_app(service), service),
                 http=connections.Connection,
                 lifespan="off",
                 ws="none",

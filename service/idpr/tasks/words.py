@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Collection, Iterable
+from string import ascii_lowercase
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.int64]
 
 WORD = re.compile(r"[^\W\d_]+")
-ONLY_LETTERS = {code: code if chr(code).islower() else " " for code in range(128)}
+ONLY_LETTERS = bytes(code if chr(code) in ascii_lowercase else ord(" ") for code in range(256))
 HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 STEM = 5  # letters
 NEGATIONS = frozenset(("not", "except", "never", "least", "false", "incorrect", "untrue", "cannot"))
@@ -24,7 +25,7 @@ FUNCTION_WORDS = frozenset(
 
 def words_in(lower: str) -> list[str]:
     if lower.isascii():
-        return lower.translate(ONLY_LETTERS).split()
+        return lower.encode().translate(ONLY_LETTERS).decode().split()
     return WORD.findall(lower)
 
 
