@@ -88,6 +88,15 @@ async def test_write_up_that_strays_is_aborted(site):
     assert await site.metric("generated_tokens_total", purpose="write_up") < 100
 
 
+async def test_write_up_ends_where_the_caller_stops_reading(site):
+    writes(site, Script(WORKING * 100, token_delay=0.002))
+    heard = await chat(site, HARD, max_tokens=5)
+    assert (heard.finish, heard.idpr["answer"]) == ("length", "391")
+    assert WORKING.startswith(heard.content)
+    assert heard.idpr["usage"]["slow"]["write_up_tokens"] < 300
+    await site.assert_idle()
+
+
 async def test_caller_may_want_only_the_answer(site):
     writes(site, Script("It is \\boxed{391}."))
     assert (await chat(site, HARD, extra_body={"idpr": {"answer_only": True}})).content == PROBE

@@ -12,7 +12,7 @@ from idpr import delivery
 from idpr.conversation import Conversation
 from idpr.errors import BadInput, TooLong, WorkerError
 from idpr.events import Drafted, Escalated, Event, Probed
-from idpr.narration import Narrator
+from idpr.narration import Narrator, ReadingEnd, Wanted
 from idpr.policy.steps import (
     Action,
     Ask,
@@ -52,7 +52,7 @@ class Cascade(Struct, frozen=True):
     stages: StageList
     policy: Decider
     context: RequestContext
-    wanted: delivery.Wanted
+    wanted: Wanted
 
     async def answer(self, history: History) -> AsyncGenerator[Event, None]:
         """Yield the events; on `Escalated`, their reader may still set `context.as_written`."""
@@ -90,12 +90,19 @@ class Cascade(Struct, frozen=True):
         policy, stage, stop = self.policy, self.stages.slow, None
         may_replace = policy.may_replace and bool(history.drafts) and why.reason not in FAILED_DRAFT
         narrator = Narrator(history.conversation, hold=may_replace or not self.wanted.stream)
+        end = ReadingEnd(narrator, self.wanted, stage, history.conversation)
+        may_end = not (may_replace or self.wanted.whole_trace)  # where the caller stops reading
         async with open_trace(stage, history.conversation, self.context) as trace:
             while history.slow is None:
                 step = await trace.next()
                 if isinstance(step, Delta):
                     for piece in narrator.feed(step.text, step.tokens):
                         yield piece
+                    if may_end and end.reached() and end.is_final:
+                        cut = await trace.cut(step.tokens, "stopped")
+                        for event in delivery.ending(stage, cut, history, why, narrator):
+                            yield event
+                        return
                 elif isinstance(step, Pause):
                     history = replace(history, pause=step, trace=trace.until(step))
                     if not isinstance(policy.next(history), TakeProbe):
@@ -122,7 +129,8 @@ class Cascade(Struct, frozen=True):
             assert isinstance(action, Finish)
             answered = delivery.conclude(self.stages, history, why, action, stop, narrator)
             if not self.wanted.answer_only and needs_write_up(stage, answered, self.context):
-                async with aclosing(write_up(stage, answered, self.context)) as events:
+                events = write_up(stage, answered, self.context, self.wanted.max_tokens)
+                async with aclosing(events):
                     async for event in events:
                         yield event
                 return

@@ -1,33 +1,24 @@
 """Turn the reply that was chosen into what the caller reads."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from dataclasses import replace
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 
 from idpr.answers.thoughts import asked_for, split_thought
 from idpr.conversation import ToolCall
-from idpr.events import Answered, Content, Event, Reasoning, TokenLogprobs
-from idpr.narration import Narrator
+from idpr.events import Answered, Content, Event, TokenLogprobs
+from idpr.narration import Narrator, ReadingEnd, Wanted
 from idpr.policy.steps import Finish, History, Release, Stop, Verdict
-from idpr.records import Reply
+from idpr.records import FurtherFields, Reply
 from idpr.stages.context import RequestContext
 from idpr.stages.stage import Stage
 from idpr.stages.stage_list import StageList
 from idpr.stages.trace import open_trace
 from idpr.workers import Delta
-from idpr.workers.stops import StopFilter
 
 _ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
-
-
-class Wanted(Struct, frozen=True):
-    """How a caller wants its reply."""
-
-    stream: bool = False
-    answer_only: bool = False  # a stopped trace needs no write-up
-    stop: tuple[str, ...] = ()  # the caller reads no content past one of these
 
 
 def release(
@@ -81,11 +72,12 @@ async def unweighed(
 ) -> AsyncGenerator[Event, None]:
     """Give a stage's reply as it is made, since no policy has a say in it.
 
-    The stage is the slow one if the history is escalated. The caller's stop strings end the
-    generation here, as a worker would find them in a thought too.
+    The stage is the slow one if the history is escalated. The caller's limits end the generation
+    here, as a worker would apply them to a thought too; only a request as written has taken its
+    `max_tokens` along.
     """
     narrator = Narrator(history.conversation, hold=not wanted.stream)
-    stops, seen, further = StopFilter(wanted.stop), 0, None
+    end, further = ReadingEnd(narrator, wanted, stage, history.conversation), None
     async with open_trace(stage, history.conversation, context) as trace:
         while isinstance(step := await trace.generation.next(), Delta):
             further = step.further
@@ -93,20 +85,34 @@ async def unweighed(
                 yield TokenLogprobs(step.logprobs)
             for piece in narrator.feed(step.text, step.tokens):
                 yield piece
-            stops.feed("".join(piece.text for piece in narrator.content[seen:]))
-            seen = len(narrator.content)
-            if stops.stopped:
-                step = await trace.generation.cut(trace.generation.text, step.tokens, "stop")
+            limit = end.reached()
+            if limit == "stop" or (limit and end.is_final and not context.as_written):
+                step = await trace.cut(step.tokens, limit)
                 break
-    history = replace(history, slow=step) if history.escalated else replace(history, drafts=(step,))
-    answer = history.task.read(step, history.conversation).value if context.task else None
-    answered = structs.replace(_as_it_is(stage, step, history, why, answer), further=further)
-    rest: list[Reasoning | Content] = narrator.flush(answered.complete)
-    for piece in (*rest, *narrator.finish(answered.text, _share(step, answered.text))):
-        yield piece
-    yield structs.replace(
-        answered, reasoning_tokens=narrator.thought_tokens or answered.reasoning_tokens
-    )
+    for event in ending(stage, step, history, why, narrator, context.task is not None, further):
+        yield event
+
+
+def ending(
+    stage: Stage,
+    reply: Reply,
+    history: History,
+    why: Verdict,
+    narrator: Narrator,
+    has_task: bool = True,
+    further: FurtherFields | None = None,
+) -> Iterator[Event]:
+    """End a narrated reply that is served as it stands."""
+    if history.escalated:
+        history = replace(history, slow=reply)
+    else:
+        history = replace(history, drafts=(reply,))
+    answer = history.task.read(reply, history.conversation).value if has_task else None
+    answered = _as_it_is(stage, reply, history, why, answer)
+    yield from narrator.flush(answered.complete)
+    yield from narrator.finish(answered.text, _share(reply, answered.text))
+    thought_tokens = narrator.thought_tokens or answered.reasoning_tokens
+    yield structs.replace(answered, reasoning_tokens=thought_tokens, further=further)
 
 
 def _as_it_is(

@@ -1,10 +1,15 @@
-"""Tell a growing reply as reasoning and content."""
+"""Tell a growing reply as reasoning and content, as far as its caller reads it."""
 
 import math
+from typing import Literal
+
+from msgspec import Struct
 
 from idpr.answers.thoughts import ReplyParts, ThoughtSplitter, asked_for
 from idpr.conversation import Conversation
 from idpr.events import Content, Reasoning
+from idpr.stages.stage import Stage
+from idpr.workers.stops import StopFilter
 
 
 class Narrator:
@@ -17,6 +22,10 @@ class Narrator:
         self._splitter = ThoughtSplitter(asked_for(conversation))
         self._tokens = 0
         self._untold: list[tuple[int, int]] = []  # characters and tokens of each piece held back
+
+    @property
+    def thought_ended(self) -> bool:
+        return self._splitter.ended
 
     def feed(self, text: str, tokens: int) -> list[Reasoning | Content]:
         """Take the piece that brings the reply to `tokens` tokens."""
@@ -67,3 +76,46 @@ class Narrator:
         if end:  # held back in case it began a tag
             pieces.append(Content(content[:end], 0))
         return [piece for piece in reversed(pieces) if piece.text]
+
+
+class Wanted(Struct, frozen=True):
+    """How a caller wants its reply."""
+
+    stream: bool = False
+    answer_only: bool = False  # a stopped trace needs no write-up
+    stop: tuple[str, ...] = ()  # the caller reads no content past one of these
+    max_tokens: int | None = None  # nor past so many tokens of it
+    whole_trace: bool = False  # a pool or a replay needs what the caller does not read
+
+
+class ReadingEnd:
+    """Follows a narrator's content to the caller's `stop` or `max_tokens`."""
+
+    def __init__(
+        self, narrator: Narrator, wanted: Wanted, stage: Stage, conversation: Conversation
+    ) -> None:
+        self._narrator = narrator
+        self._stops = StopFilter(wanted.stop)
+        self._max_tokens = wanted.max_tokens
+        self._may_call = bool(conversation.tools)
+        self._untagged_is_content = wanted.stream or stage.knows_template
+        self._pieces = self._tokens = 0
+
+    @property
+    def is_final(self) -> bool:
+        """Whether, past a limit, no later token could change what the caller gets.
+
+        Calls follow the content. And text with no opening tag may yet prove to be a thought, unless
+        it has been streamed, or the worker would have seen its template open one.
+        """
+        return not self._may_call and (self._narrator.thought_ended or self._untagged_is_content)
+
+    def reached(self) -> Literal["stop", "length"] | None:
+        """Read the content that has come since the last call, and say which limit it has met."""
+        for piece in self._narrator.content[self._pieces :]:
+            self._stops.feed(piece.text)
+            self._tokens += piece.tokens
+        self._pieces = len(self._narrator.content)
+        if self._stops.stopped:
+            return "stop"
+        return "length" if self._max_tokens and self._tokens > self._max_tokens else None

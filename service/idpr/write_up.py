@@ -1,5 +1,6 @@
 """After an early stop, let the model write its usual reply around the probe's answer."""
 
+import math
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -35,9 +36,12 @@ def needs_write_up(stage: Stage, answered: Answered, context: RequestContext) ->
 
 
 async def write_up(
-    stage: Stage, answered: Answered, context: RequestContext
+    stage: Stage, answered: Answered, context: RequestContext, max_tokens: int | None
 ) -> AsyncGenerator[Event, None]:
-    """Yield the content and then `answered` with it as its text; the caller holds the slot."""
+    """Yield the content and then `answered` with it as its text; the caller holds the slot.
+
+    It ends once the content is past `max_tokens`, as no more of it is read.
+    """
     history, guard, finished = answered.history, AnswerGuard(answered), False
     assert history.slow is not None
     form, stated = open_thought(history.slow.text), answered.text.strip()
@@ -52,7 +56,7 @@ async def write_up(
     told = 0
     with suppress(BadInput, WorkerError):  # the bill notes it, and the probe's words remain
         async with aclosing(Generation(stage, request, "", context, "write_up")) as generation:
-            while not guard.strayed:
+            while not guard.strayed and told <= (max_tokens or math.inf):
                 step = await generation.next()
                 if not isinstance(step, Delta):
                     finished = step.finish_reason == "stop"

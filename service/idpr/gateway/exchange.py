@@ -18,6 +18,7 @@ from idpr.gateway.passthrough import Cause
 from idpr.gateway.plan import CallPlan
 from idpr.gateway.steps import Routed, Step
 from idpr.gateway.visible import ReplyLimiter, VisibleReply
+from idpr.narration import Wanted
 from idpr.policy.steps import History, Verdict
 from idpr.stages.stage import Stage
 from idpr.stages.stage_list import StageList
@@ -141,5 +142,6 @@ class Exchange:
     def _history(self) -> History:
         return History(self.plan.conversation, task=self.plan.task or self.stages.task)
 
-    def _wanted(self) -> delivery.Wanted:
-        return delivery.Wanted(self.call.stream, self.call.answer_only, self.call.stop)
+    def _wanted(self) -> Wanted:
+        call = self.call
+        return Wanted(call.stream, call.answer_only, call.stop, call.max_tokens, self.sampled)

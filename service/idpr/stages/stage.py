@@ -8,7 +8,7 @@ from dataclasses import replace
 from idpr.answers.thoughts import open_thought, without_thought
 from idpr.conversation import Conversation
 from idpr.errors import BadInput, WorkerError
-from idpr.profiles import Cue, Decoding, StageSpec
+from idpr.profiles import Cue, Decoding, Engine, StageSpec
 from idpr.records import START_OF_THOUGHT, Reply
 from idpr.stages.admission import StageAdmission
 from idpr.stages.context import Purpose, RequestContext, Spend
@@ -42,12 +42,15 @@ class Stage:
         self.admission = admission
         # Shown before a reply, so that a thought looks the same whoever opened it.
         self.implied = START_OF_THOUGHT if spec.starts_in_thought else ""
+        self.knows_template = False  # whether the worker shows what its chat template writes
         self._writer = RequestWriter(spec, task)
         self._pulse = pulse  # of all background work on this worker
 
-    def adopt(self, spec: StageSpec) -> None:
-        """Run as `spec` from now on, which is what the worker's engine can do of the profile's."""
-        self.spec, self._writer = spec, RequestWriter(spec, self._writer.task)
+    def adopt(self, spec: StageSpec, engine: Engine) -> None:
+        """From now on, run as much of the profile's `spec` as this engine can."""
+        self.spec = spec if engine.prefill else spec.without_prefill()
+        self.knows_template = bool(engine.template)
+        self._writer = RequestWriter(self.spec, self._writer.task)
 
     @property
     def max_tokens(self) -> int:

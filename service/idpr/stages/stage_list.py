@@ -63,7 +63,7 @@ class StageList:
             self.fingerprints = self._fingerprints()
             for stage, spec in zip(self.all, self.profile.stages, strict=True):
                 if stage.worker is worker:
-                    stage.adopt(spec if engine.prefill else spec.without_prefill())
+                    stage.adopt(spec, engine)
 
     async def describe_all(self) -> None:
         for name in self.workers:

@@ -10,7 +10,7 @@ from idpr.answers.thoughts import open_thought
 from idpr.conversation import Conversation
 from idpr.errors import WorkerError
 from idpr.policy.pauses import PauseFinder
-from idpr.records import Pause, Probe, Reply
+from idpr.records import FinishReason, Pause, Probe, Reply
 from idpr.stages.context import RequestContext
 from idpr.stages.generation import Generation
 from idpr.stages.prompts import cue_after
@@ -77,6 +77,10 @@ class Trace:
     async def stop(self, pause: Pause) -> Reply:
         """Abort the generation, and return the reply as it stood at `pause`."""
         return await self.generation.cut(self.until(pause), pause.at_token, "stopped")
+
+    async def cut(self, tokens: int, reason: FinishReason) -> Reply:
+        """Abort the generation, and return the reply so far, which has so many tokens."""
+        return await self.generation.cut(self.generation.text, tokens, reason)
 
     def _take(self, delta: Delta, pause: Pause | None) -> None:
         self._characters += len(delta.text)
