@@ -2,18 +2,26 @@ import json
 import re
 import shutil
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from importlib.resources import files
 from typing import get_args
 
+import numpy as np
 import pytest
 from playwright.async_api import async_playwright, expect
 
 from idpr.keys import Keys
-from idpr.policy.steps import Reason
+from idpr.policy.evidence import TERMS
+from idpr.policy.gate import SHOWN
+from idpr.policy.scorer import Scorer
+from idpr.policy.steps import Reason, StopReason
 from idpr.pools.store import read_pool
+from idpr.storage.controllers import load_controller, save_controller
+from idpr.tasks.finding import BUILT_IN
 from tests.harness import EASY, HARD, endless, gateway, until
 from tests.learning_site import learning_gateway, reviews_of
 from tests.scripted_server import Script
+from tests.synthetic import linear
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -59,9 +67,12 @@ async def shows(page, texts):
         await expect(page.locator(place)).to_contain_text(text)
 
 
-def test_every_reason_has_its_sentence():
+def test_every_reason_ending_and_piece_of_evidence_has_its_sentence():
     wording = files("idpr.api").joinpath("static/wording.js").read_text()
-    assert set(get_args(Reason)) <= set(re.findall(r"^  (\w+): ", wording, re.M))
+    evidence = [*SHOWN, *(name for task in BUILT_IN.values() for name in task.shown_evidence)]
+    assert {*get_args(Reason), *get_args(StopReason), *evidence} <= set(
+        re.findall(r"^  (\w+): ", wording, re.M)
+    )
 
 
 async def test_a_request_s_whole_path_is_shown_as_text(browser, tmp_path):
@@ -120,6 +131,39 @@ async def test_spent_budget_and_missing_controller_are_explained(browser, tmp_pa
         await shows(page, {"#drafts": "There is no controller", "#promise": "no certificate"})
         await ask(page, HARD)
         await shows(page, {"#error": "budget"})
+
+
+async def test_release_under_a_short_budget_says_so_and_claims_no_certificate(browser, tmp_path):
+    async with (
+        gateway(tmp_path, budget_slow_rate=0.2, budget_burst=4) as site,
+        opened(browser, site) as page,
+    ):
+        site.fast.script = lambda *_: Script(" 380", logprob=-3)
+        for _ in range(20):
+            await site.ask(HARD)
+        site.fast.script = lambda *_: Script(" 380", logprob=-1)
+        await ask(page, HARD)
+        await shows(page, {"#drafts .why": "budget", "#promise": "no certificate"})
+
+
+async def test_a_draft_shows_its_chance_and_what_its_score_means(browser, site):
+    folder = site.service.settings.controller
+    controller, model = load_controller(folder), linear([np.log(3), 0, 0, 0])
+    model.weights["words"] = np.zeros((TERMS, 4), np.float32)
+    gates = (replace(controller.policy.gates[0], scorer=Scorer(chance_model=model)),)
+    save_controller(folder, replace(controller, policy=replace(controller.policy, gates=gates)))
+    await site.service.controllers.reload()
+    async with opened(browser, site) as page:
+        await ask(page, EASY)
+        await shows(page, {".chance": "75.0% chance", "#drafts": "The score is what reasoning"})
+
+
+async def test_one_escalated_request_shows_as_a_loss_against_its_real_trace(browser, site):
+    usage = (await site.reply(HARD))["usage"]
+    loss = usage["fast"]["completion_tokens"] / usage["slow"]["completion_tokens"]
+    async with opened(browser, site) as page:
+        await shows(page, {"#totals": f"saving-{loss:.1%}", "#workloads dl": "on real traces"})
+    assert await site.metric("estimated_tokens_saved") == -usage["fast"]["completion_tokens"]
 
 
 async def test_trace_cut_by_its_cap_is_marked(browser, site):

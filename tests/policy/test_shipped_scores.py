@@ -1,6 +1,7 @@
 """A change that moves these scores needs a new version of the evidence or the task, and a refit."""
 
 import math
+from importlib.resources import files
 
 import pytest
 
@@ -48,3 +49,9 @@ def test_shipped_controllers_are_current_and_never_give_up():
     assert (local.certified, local.outdated(), tiny.outdated()) == (True, None, None)
     assert [gate.if_unlikely for gate in local.policy.gates] == ["likely_wrong"]
     assert all(each.template and each.revision for each in local.fingerprints)
+
+
+def test_the_console_s_own_question_is_released_when_its_draft_is_right():
+    page = files("idpr.api").joinpath("static/console.html").read_text()
+    assert ">What is 12 times 3?</textarea>" in page
+    assert verdict("What is 12 times 3?", "Final: 36", 0.9).reason == "below_threshold"

@@ -44,8 +44,6 @@ export const EVIDENCE = {
   operation_suits_wording: "1 if the operation behind the answer fits the question's words.",
   sum_holds: "1 if the question is a plain sum and the answer is its value.",
   wrong_sums: "Sums in the working that are wrong.",
-  hedges: "Words of doubt in the draft.",
-  refuses: "1 if the draft declines to answer.",
 };
 
 export const ENDINGS = {
