@@ -8,7 +8,8 @@ from pathlib import Path
 from idpr.pools.store import read_pool
 from idpr.profiles import Objective
 from idpr.reports.controller import rival_curves, spot
-from idpr.reports.controller_tables import calls_table, points, results_table
+from idpr.reports.controller_sentences import points
+from idpr.reports.controller_tables import calls_table, results_table
 from idpr.reports.methods import compare, play_methods, rankings
 from idpr.reports.plots import plot
 from idpr.training.curves import area_gap

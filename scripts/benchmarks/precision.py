@@ -14,7 +14,7 @@ from idpr.pools.store import Pool, read_pool
 from idpr.pools.workspace import Workspace
 from idpr.profiles import load_profile
 from idpr.records import Reply
-from idpr.reports.controller_tables import points
+from idpr.reports.controller_sentences import points
 from idpr.stages.stage_list import StageList
 
 

@@ -154,6 +154,8 @@ def report(
     prices = (fast_prompt_price, fast_output_price, slow_prompt_price, slow_output_price)
     if not all(math.isfinite(each) and each >= 0 for each in (requests_per_day or 0, *prices)):
         raise BadInput("Prices and --requests-per-day must be numbers from 0 up.")
+    if any(prices) and requests_per_day is None:
+        typer.echo("The prices are not used: a bill needs --requests-per-day.", err=True)
     traffic = None if requests_per_day is None else DailyTraffic(requests_per_day, *prices)
     fitted, results = load_controller(controller), load_fit_results(controller)
     if pool is not None:

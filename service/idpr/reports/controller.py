@@ -11,13 +11,14 @@ from idpr.policy.controller import Certificate, Controller, Measure
 from idpr.records import Price
 from idpr.reports.methods import Figures, compare, play_methods, play_rival, rankings
 from idpr.training.fit_results import FitResults
-from idpr.training.held_out import ANSWERED, GAVE_UP, Array, HeldOutResults, Played
+from idpr.training.held_out import ANSWERED, GAVE_UP, NOT_STOPPED, Array, HeldOutResults, Played
 from idpr.training.operating import curve_points
-from idpr.training.segments import segments
+from idpr.training.segments import segments, source_rows
 from idpr.training.usage import CACHED, PROMPT, price_table
 
-MOST_SOURCES = 12
-LEAST_ROWS = 20  # of a segment whose loss is shown
+MOST_SOURCES = 12  # on which the methods are compared
+MOST_LISTED = 200  # sources whose loss is given, however small they are
+LEAST_ROWS = 20  # of a segment that may be called the worst
 DAY = 86_400  # seconds
 
 
@@ -39,7 +40,9 @@ class Bill:
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class CurveSpot:
+    """One point of a method's curve, in means a request."""
+
     slow_tokens: float
     tokens: float
     accuracy: float
@@ -69,21 +72,23 @@ class ControllerReport:
     thresholds: list[float]
     notes: list[str]
     segments: list[SegmentLoss]  # the worst first
+    other_sources: list[SegmentLoss]  # those too small to be judged, or the only one
     methods: dict[str, Figures]
     sources: dict[str, dict[str, Figures]]
     source_problems: dict[str, int]
     events: dict[str, float]  # shares of the requests
     write_up_tokens: float  # a request: the part of the policy's that `answer_only` spares
-    curves: dict[str, list[Spot]]
+    curves: dict[str, list[CurveSpot]]
     traffic: DailyTraffic | None
     bill: dict[str, Bill]
 
     def as_json(self) -> Any:
         """Name each figure by the report's measure, so that agreement never passes for accuracy."""
         data = msgspec.to_builtins(self)
-        tables = (data["methods"], *data["sources"].values())
-        spots = (spot for curve in data["curves"].values() for spot in curve)
-        for record in (*(each for table in tables for each in table.values()), *spots):
+        records = [spot for curve in data["curves"].values() for spot in curve]
+        for table in (data["methods"], *data["sources"].values()):
+            records += table.values()
+        for record in records:
             record[self.measure] = record.pop("accuracy")
         return data
 
@@ -96,7 +101,7 @@ def make_report(
     policy = test.play(point)
     methods = play_methods(test, policy, list(models))
     sources = _largest_sources(results)
-    stopped = policy.slow * test.slow_results(point).stopped[:, point.level]
+    stopped = np.where(policy.slow, test.slow_results(point).stopped[:, point.level], NOT_STOPPED)
     events = {
         "unfamiliar": ~test.familiar,
         "slow_cut_off": test.cut_off,
@@ -104,11 +109,13 @@ def make_report(
         "stopped_answered": (stopped == ANSWERED) / test.slow_probability,
         "stopped_gave_up": (stopped == GAVE_UP) / test.slow_probability,
     }
-    outdated = controller.outdated()
+    judged = segments(test, results.sources, LEAST_ROWS)
+    by_source = source_rows(test, results.sources, _by_size(test)[:MOST_LISTED])
+    unjudged = {name: rows for name, rows in by_source.items() if name not in judged}
+    summary, outdated = controller.summary, controller.outdated()
+    bill, price_notes = _bills(methods, traffic, results) if traffic else ({}, [])
     return ControllerReport(
-        summary=f"{outdated} Its fit said: {controller.summary}"
-        if outdated
-        else controller.summary,
+        summary=f"{outdated} Its fit said: {summary}" if outdated else summary,
         certified=controller.certified,
         certificate=controller.certificate if controller.certified else None,
         objective=controller.objective,
@@ -119,26 +126,27 @@ def make_report(
         rows=len(test),
         scorers=[gate.scorer.kind for gate in controller.policy.gates],
         thresholds=list(point.thresholds),
-        notes=[*controller.notes, *_notes(results)],
-        segments=_segment_losses(results, policy),
+        notes=[*controller.notes, *_notes(results), *price_notes],
+        segments=_losses(test, policy, judged),
+        other_sources=_losses(test, policy, unjudged),
         methods=compare(methods, test.unit, slice(None)),
         sources={name: compare(methods, test.unit, rows) for name, rows in sources.items()},
         source_problems={name: len(np.unique(test.problem[at])) for name, at in sources.items()},
         events={name: float(rows.mean()) for name, rows in events.items()},
-        write_up_tokens=float(np.mean(test.write_up * (stopped > 0))),
+        write_up_tokens=float(np.where(stopped == NOT_STOPPED, 0, test.write_up).mean()),
         curves={"policy": [spot(test.play(each)) for each in curve_points(results)]}
         | rival_curves(test),
         traffic=traffic,
-        bill={name: _bill(each, traffic, results) for name, each in methods.items() if traffic},
+        bill=bill,
     )
 
 
-def spot(played: Played) -> Spot:
+def spot(played: Played) -> CurveSpot:
     means = (float(each.mean()) for each in (played.slow_tokens, played.generated, played.right))
-    return Spot(*means)
+    return CurveSpot(*means)
 
 
-def rival_curves(results: HeldOutResults) -> dict[str, list[Spot]]:
+def rival_curves(results: HeldOutResults) -> dict[str, list[CurveSpot]]:
     counts = np.linspace(0, len(results), 41)
     return {
         name: [spot(play_rival(results, name, ranking, count)) for count in counts]
@@ -146,37 +154,44 @@ def rival_curves(results: HeldOutResults) -> dict[str, list[Spot]]:
     }
 
 
+def _by_size(test: HeldOutResults) -> list[int]:
+    """Give the numbers of the sources that have test rows, the largest first."""
+    counts = np.bincount(test.source)
+    return [number for number in np.argsort(-counts, kind="stable").tolist() if counts[number]]
+
+
 def _largest_sources(results: FitResults) -> dict[str, Array]:
-    counts = np.bincount(results.test.source)
-    largest = [n for n in np.argsort(-counts, kind="stable")[:MOST_SOURCES] if counts[n]]
+    largest = _by_size(results.test)[:MOST_SOURCES]
     if len(largest) < 2:
         return {}
     return {results.sources[n] or "(none)": results.test.source == n for n in largest}
 
 
-def _segment_losses(results: FitResults, policy: Played) -> list[SegmentLoss]:
-    test = results.test
-    losses = test.losses(policy.right)
-    found = [
-        SegmentLoss(
-            name, len(np.unique(test.problem[rows])), mean_interval(losses[rows], test.unit[rows])
-        )
-        for name, rows in segments(test, results.sources, LEAST_ROWS).items()
-    ]
+def _losses(test: HeldOutResults, policy: Played, parts: dict[str, Array]) -> list[SegmentLoss]:
+    losses, found = test.losses(policy.right), []
+    for name, rows in parts.items():
+        loss = mean_interval(losses[rows], test.unit[rows])
+        found.append(SegmentLoss(name, len(np.unique(test.problem[rows])), loss))
     return sorted(found, key=lambda each: -each.loss.mean)
 
 
-def _bill(played: Played, traffic: DailyTraffic, results: FitResults) -> Bill:
-    """Take the prices that were given, or else those that the pool was recorded with."""
+def _bills(
+    methods: dict[str, Played], traffic: DailyTraffic, results: FitResults
+) -> tuple[dict[str, Bill], list[str]]:
+    """Bill each method at the prices given, or else the pool's, and note a stage that has none."""
     fast = Price(prompt=traffic.fast_prompt_price, output=traffic.fast_output_price)
     slow = Price(prompt=traffic.slow_prompt_price, output=traffic.slow_output_price)
     stages = [each.stage for each in results.header.fingerprints]
     prices = price_table([fast] * (len(stages) - 1) + [slow])
     if not prices.any():
         prices = price_table(results.header.prices.get(stage, Price()) for stage in stages)
-    requests = traffic.requests_per_day
-    daily_cost = float(requests * played.cost(prices).mean() / 1e6) if prices.any() else None
-    return Bill(daily_cost, float(requests * played.slow_tokens.mean() / DAY))
+    requests, bills = traffic.requests_per_day, {}
+    for name, played in methods.items():
+        daily_cost = float(requests * played.cost(prices).mean() / 1e6) if prices.any() else None
+        bills[name] = Bill(daily_cost, float(requests * played.slow_tokens.mean() / DAY))
+    free = [stage for stage, own in zip(stages, prices, strict=True) if not own.any()]
+    notes = [f"The {stage} stage has no price, so the bill counts it as free." for stage in free]
+    return bills, notes if prices.any() else []
 
 
 def _notes(results: FitResults) -> list[str]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 
-from idpr.calibration import Interval
-from idpr.reports.controller import ControllerReport
+from idpr.reports.controller import LEAST_ROWS, MOST_SOURCES, ControllerReport, SegmentLoss
+from idpr.reports.controller_sentences import money, opening, points
 from idpr.reports.methods import Figures
 from idpr.reports.table import Table, printable
 from idpr.reports.terminal import print_sentences, print_tables
 
+MOST_SMALL_SOURCES = 30  # in a table
 BY_SOURCE = ("policy", "paper", "low_logprob", "always_fast", "always_slow")
 METHODS = {
     "policy": "is this controller",
-    "paper": "learns the switch score as the paper does, and always runs whole traces",
+    "paper": "learns which drafts to escalate as the IDPR paper does, and never stops a trace",
     "prompt_only": "learns from the request alone, and so routes before any draft",
-    "sampled_fast": "is the gate's learner, trained on sampled drafts too",
+    "sampled_fast": "learns as this controller does, from sampled drafts too",
     "low_logprob": "escalates the drafts with the lowest mean log-probability",
     "low_margin": "escalates the drafts whose best two tokens were closest",
     "random": "routes at random, before any draft",
@@ -31,66 +32,90 @@ EVENTS = {
 
 
 def print_report(report: ControllerReport, *, brief: bool = False) -> None:
-    print_sentences(report.summary, worst_segment(report), saving(report), *report.notes)
-    print_tables(*tables(report)[: 1 if brief else None])
+    print_sentences(*opening(report).values(), *report.notes)
+    if brief:
+        print_tables(_held_out_table(report))
+    else:
+        print_tables(*tables(report))
 
 
 def tables(report: ControllerReport) -> list[Table]:
-    measure = report.measure
+    """Give the tables that have rows, the most telling first."""
     found = [
-        results_table(report.methods, measure, f"On {report.problems:,} held-out problems"),
-        *([segments_table(report)] if report.segments else []),
-        calls_table(report.methods, measure),
+        _losses_table(report),
+        _held_out_table(report),
+        _meanings_table(report),
+        _bill_table(report),
+        calls_table(report.methods, report.measure),
+        _sources_table(report),
+        _events_table(report),
     ]
-    if report.sources:
-        rows = [
-            [printable(source) if name == "policy" else "", name, *_results(methods[name])[:4]]
-            for source, methods in report.sources.items()
-            for name in BY_SOURCE
-            if name in methods
-        ]
-        head = ["Source", *found[0].head[:5]]
-        caption = "Each method decides over all sources."
-        found.append(Table("By source", caption, head, rows, labels=2, highlight="policy"))
-    events = [[EVENTS[name], f"{share:.1%}"] for name, share in report.events.items() if share]
-    if events:
-        found.append(Table("Along the way", "", ["Event", "Requests"], events))
-    if report.traffic:
-        rows = [
-            [name, f"{bill.slow_tokens_per_second:,.1f}", *_money(bill.daily_cost)]
-            for name, bill in report.bill.items()
-        ]
-        title = f"At {report.traffic.requests_per_day:,.0f} requests a day"
-        caption = "Evenly spread. With prices, the bill is in their currency."
-        head = ["Method", "Slow tokens a second", "Daily bill"][: len(rows[0])]
-        found.append(Table(title, caption, head, rows, highlight="policy"))
-    meanings = [[name, METHODS[name]] for name in report.methods if name in METHODS]
-    return [*found, Table("The methods", "", ["Method", "What it does"], meanings, labels=2)]
+    return [table for table in found if table.rows]
 
 
-def segments_table(report: ControllerReport) -> Table:
-    rows = [
-        [printable(each.name), f"{each.problems:,}", points(each.loss)] for each in report.segments
-    ]
+def _losses_table(report: ControllerReport) -> Table:
+    def row(each: SegmentLoss) -> list[str]:
+        return [printable(each.name), f"{each.problems:,}", points(each.loss)]
+
+    others = report.other_sources
+    rows = [row(each) for each in (*report.segments, *others[:MOST_SMALL_SOURCES])]
     caption = f"In points of {report.measure} against always-slow; below 0, the policy is better."
+    if any(each.problems < LEAST_ROWS for each in others):
+        caption += f" Sources with under {LEAST_ROWS} rows come last, as they tell little."
+    if len(others) > MOST_SMALL_SOURCES:
+        caption += " --json lists more of them."
     return Table("Where it loses", caption, ["Problems of", "Count", "Loss (95%)"], rows)
 
 
-def worst_segment(report: ControllerReport) -> str:
-    if not report.segments:
-        return "No source or length of question has enough test problems to be judged by itself."
-    worst = report.segments[0]
-    return (
-        f"It is worst on {printable(worst.name)}: a loss of {points(worst.loss)} points on "
-        f"{worst.problems:,} test problems."
-    )
+def _held_out_table(report: ControllerReport) -> Table:
+    title = f"On {report.problems:,} held-out problems"
+    return results_table(report.methods, report.measure, title)
+
+
+def _meanings_table(report: ControllerReport) -> Table:
+    rows = [
+        [name, METHODS.get(name) or f"serves the {name.removeprefix('only_')} stage's draft"]
+        for name in report.methods
+    ]
+    return Table("The methods", "", ["Method", "What it does"], rows, labels=2)
+
+
+def _bill_table(report: ControllerReport) -> Table:
+    head, rows = ["Method", "Slow tokens a second"], []
+    for name, bill in report.bill.items():
+        rows.append([name, f"{bill.slow_tokens_per_second:,.1f}"])
+        if bill.daily_cost is not None:
+            rows[-1].append(money(bill.daily_cost) if bill.daily_cost else "–")
+    if any(bill.daily_cost is not None for bill in report.bill.values()):
+        head.append("Daily bill")
+    requests = report.traffic.requests_per_day if report.traffic else 0
+    caption = "Evenly spread. With prices, the bill is in their currency."
+    return Table(f"At {requests:,.0f} requests a day", caption, head, rows, highlight="policy")
+
+
+def _sources_table(report: ControllerReport) -> Table:
+    rows = []
+    for source, methods in report.sources.items():
+        label = f"{printable(source)} ({report.source_problems[source]:,})"
+        for name in BY_SOURCE:
+            if name in methods:
+                rows.append([label if name == "policy" else "", name, *_results(methods[name])[:4]])
+    head = ["Source (count)", "Method", "Slow rate", report.measure.title(), "Gain", "Slow tokens"]
+    caption = f"Each method decides over all sources, of which up to {MOST_SOURCES} are shown."
+    return Table("By source", caption, head, rows, labels=2, highlight="policy")
+
+
+def _events_table(report: ControllerReport) -> Table:
+    rows = [[EVENTS[name], f"{share:.1%}"] for name, share in report.events.items() if share]
+    return Table("Along the way", "", ["Event", "Requests"], rows)
 
 
 def results_table(methods: Mapping[str, Figures], measure: str, title: str) -> Table:
     head = ["Method", "Slow rate", measure.title(), "Gain", "Slow tokens", "All tokens", "Utility"]
     caption = (
-        "Rivals make as many slow calls as the policy. Gain is in points over always_fast, tokens "
-        f"are generated ones a request, and utility is {measure} less 0.00003 a token."
+        "The slow rate is the share of requests that reach the slow stage, and rivals are given "
+        "the policy's. Gain is in points over always_fast, tokens are generated ones a request, "
+        f"and utility is {measure} less 0.00003 a token."
     )
     rows = [[name, *_results(each)] for name, each in methods.items()]
     return Table(title, caption, head, rows, highlight="policy")
@@ -113,32 +138,6 @@ def calls_table(methods: Mapping[str, Figures], measure: str) -> Table:
         f"fix, and the lead is in points of {measure}, paired."
     )
     return Table("What the slow calls did", caption, head, rows, highlight="policy")
-
-
-def points(interval: Interval) -> str:
-    return f"{100 * interval.mean:+.1f} ({100 * interval.low:+.1f} to {100 * interval.high:+.1f})"
-
-
-def saving(report: ControllerReport) -> str:
-    policy, slow = report.methods["policy"], report.methods["always_slow"]
-    share = 1 - policy.tokens / slow.tokens if slow.tokens else 0.0
-    gates = zip(report.scorers, report.thresholds, strict=True)
-    scorers = "".join(f" Scorer: {kind}, with threshold {value:.3f}." for kind, value in gates)
-    answers_only = ""
-    if report.write_up_tokens:
-        answers_only = (
-            f" An estimated {report.write_up_tokens:,.0f} tokens a request are the replies that "
-            "stopped traces go on to write, which a caller can do without."
-        )
-    return (
-        f"The policy releases {1 - policy.slow_rate:.1%} of requests and generates "
-        f"{abs(share):.1%} {'fewer' if share >= 0 else 'more'} tokens than always-slow, drafts "
-        f"included.{answers_only}{scorers}"
-    )
-
-
-def _money(amount: float | None) -> list[str]:
-    return [] if amount is None else [f"{amount:,.2f}"]
 
 
 def _results(each: Figures) -> list[str]:

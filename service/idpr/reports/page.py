@@ -5,7 +5,8 @@ from pathlib import Path
 import jinja2
 
 from idpr.reports.controller import ControllerReport
-from idpr.reports.controller_tables import saving, tables, worst_segment
+from idpr.reports.controller_sentences import opening
+from idpr.reports.controller_tables import tables
 from idpr.reports.plots import inline, plot
 
 AXES = {"slow_tokens": "Slow tokens a request", "tokens": "All generated tokens a request"}
@@ -23,14 +24,13 @@ def render_page(report: ControllerReport) -> str:
             shown: (getattr(report.methods[name], axis), report.methods[name].accuracy)
             for name, shown in MARKS.items()
         }
-        plots[label] = inline(plot(lines, marks, label, report.measure.title()))
+        plots[label] = inline(plot(lines, marks, label, report.measure.title(), narrow=True))
     text = Path(__file__).with_name("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(text)
     return template.render(
         report=report,
-        worst=worst_segment(report),
-        saving=saving(report),
+        opening=opening(report),
         tables=tables(report),
         plots=plots,
     )

@@ -25,11 +25,15 @@ STYLE = {
 
 
 def plot(
-    lines: Mapping[str, Line], marks: Mapping[str, tuple[float, float]], across: str, up: str
+    lines: Mapping[str, Line],
+    marks: Mapping[str, tuple[float, float]],
+    across: str,
+    up: str,
+    narrow: bool = False,
 ) -> str:
-    """Stress the first line and the first mark."""
+    """Stress the first line and the first mark; a `narrow` plot fits a phone, its legend below."""
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(8, 4.2), layout="constrained")
+        figure = Figure(figsize=(4, 4.8) if narrow else (8, 4.2), layout="constrained")
         axes = figure.add_subplot(xlabel=across, ylabel=up)
         for n, (name, line) in enumerate(lines.items()):
             dashes = {"random": ":", "oracle": "--"}.get(name)
@@ -47,7 +51,10 @@ def plot(
             axes.plot(*at, "osD^vP"[n % 6], color=colour, markersize=size, zorder=4, label=name)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(color=INK, alpha=0.2)
-        figure.legend(loc="outside right upper", frameon=False)
+        if narrow:
+            figure.legend(loc="outside lower center", ncols=2, frameon=False)
+        else:
+            figure.legend(loc="outside right upper", frameon=False)
         file = io.StringIO()
         blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(file, format="svg", transparent=True, metadata=blank)

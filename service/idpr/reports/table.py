@@ -19,6 +19,6 @@ class Table:
         return row[self.labels - 1] == self.highlight
 
 
-def printable(text: str) -> str:
+def printable(text: str, most: int = 40) -> str:
     """Shorten a name from a user's file, and keep its control characters off the terminal."""
-    return "".join(each if each.isprintable() else "?" for each in text[:40])
+    return "".join(each if each.isprintable() else "?" for each in text[:most])

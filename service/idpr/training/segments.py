@@ -16,11 +16,14 @@ WORD_BANDS = (0, 15, 30, 60, 120, 240, 480)
 
 def segments(results: HeldOutResults, sources: Sequence[str], least: int) -> dict[str, Array]:
     """Give the rows of each source and band of length that has `least` of them, but not all."""
-    found = {
-        f"source {sources[number] or '(none)'}": results.source == number
-        for number in np.flatnonzero(np.bincount(results.source) >= least).tolist()
-    }
-    return _judged(found, least) | length_bands(results.words, least)
+    large = np.flatnonzero(np.bincount(results.source) >= least).tolist()
+    return _judged(source_rows(results, sources, large), least) | length_bands(results.words, least)
+
+
+def source_rows(
+    results: HeldOutResults, sources: Sequence[str], numbers: Sequence[int]
+) -> dict[str, Array]:
+    return {f"source {sources[n] or '(none)'}": results.source == n for n in numbers}
 
 
 def length_bands(words: Array, least: int) -> dict[str, Array]:
