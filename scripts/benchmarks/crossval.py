@@ -15,7 +15,7 @@ from idpr.reports.plots import plot
 from idpr.training.curves import area_gap
 from idpr.training.held_out import join
 from idpr.training.learning import FitOptions
-from idpr.training.objectives import Selector
+from idpr.training.objectives import PointSelector
 from idpr.training.usage import prices_of
 from scripts.benchmarks.folds import cross_validate, markdown, maths_examples
 
@@ -42,7 +42,8 @@ def main() -> None:
     print(f"{len(test):,} rows in {len(set(test.unit)):,} groups; scorers chosen: {dict(kinds)}.")
     for flags, objective in OBJECTIVES.items():
         chosen = (
-            Selector(fold.tuning, None, prices, sources).select(objective).point for fold in folds
+            PointSelector(fold.tuning, None, prices, sources).select(objective).point
+            for fold in folds
         )
         policy = join([fold.test.play(point) for fold, point in zip(folds, chosen, strict=True)])
         figures = compare(play_methods(test, policy, stages), test.unit, slice(None))

@@ -10,7 +10,7 @@ from idpr.training.evaluation import evaluate
 from idpr.training.examples import Example, grade_pool
 from idpr.training.held_out import HeldOutResults
 from idpr.training.learning import FitOptions, learn
-from idpr.training.parts import Parts
+from idpr.training.parts import PolicyParts
 from idpr.training.splitting import numbered, place
 
 FOLDS = 5
@@ -18,7 +18,7 @@ FOLDS = 5
 
 @dataclass(frozen=True, slots=True)
 class Fold:
-    parts: Parts
+    parts: PolicyParts
     tuning: HeldOutResults  # of the training rows, for choosing settings
     test: HeldOutResults
     training: list[Example]

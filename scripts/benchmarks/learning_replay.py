@@ -18,7 +18,12 @@ from idpr.pools.store import Pool, read_pool
 from idpr.records import Outcome
 from idpr.tasks import stored_task
 from idpr.training.examples import Example, grade_pool
-from idpr.training.online.progress import LATEST_ROWS, DrawnRequest, LearningLimits, Progress
+from idpr.training.online.progress import (
+    LATEST_ROWS,
+    DrawnRequest,
+    LearningLimits,
+    LearningProgress,
+)
 from idpr.training.online.step import step
 from idpr.training.replay import replay
 
@@ -48,7 +53,7 @@ class Simulation:
         self.random = random.Random(seed)
         self.state: bytes | None = None
         self.policy: Policy = ALWAYS_SLOW
-        self.progress = Progress()
+        self.progress = LearningProgress()
         self.rows: list[DrawnRequest] = []
         self.sides: list[RightSide] = []
         self.verdicts = self.stepped_at = 0

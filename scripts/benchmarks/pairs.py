@@ -16,7 +16,7 @@ from idpr.pools.thinning import thinned
 from idpr.tasks import stored_task
 from idpr.training.fit_results import FitResults, load_fit_results
 from idpr.training.fitting import retest
-from idpr.training.held_out import HeldOutResults, Played, Point
+from idpr.training.held_out import HeldOutResults, MethodResults, Point
 from idpr.training.segments import LEAST_ROWS, sacrificed, segments
 from scripts.benchmarks.folds import markdown
 
@@ -38,7 +38,7 @@ def idpr(*words: object) -> None:
         command()(list(map(str, words)), prog_name="idpr", standalone_mode=False)
 
 
-def certified_rival(fit: FitResults, name: str) -> Played:
+def certified_rival(fit: FitResults, name: str) -> MethodResults:
     """Certify a rival's threshold as `fit` does the policy's, and play it on the test split."""
     dice, calibration = np.random.default_rng(fit.seed), fit.calibration
     scores, test_scores = (
@@ -46,7 +46,7 @@ def certified_rival(fit: FitResults, name: str) -> Played:
         for each in (calibration, fit.test)
     )
 
-    def play(results: HeldOutResults, ranked: np.ndarray, threshold: float) -> Played:
+    def play(results: HeldOutResults, ranked: np.ndarray, threshold: float) -> MethodResults:
         return results.route(1.0 * (ranked >= threshold), drafts_first=name == "paper")
 
     def passes(threshold: float) -> bool:
@@ -59,7 +59,7 @@ def certified_rival(fit: FitResults, name: str) -> Played:
     return fit.test.play(Point()) if threshold is None else play(fit.test, test_scores, threshold)
 
 
-def figures(test: HeldOutResults, played: Played) -> tuple[float, float]:
+def figures(test: HeldOutResults, played: MethodResults) -> tuple[float, float]:
     saved = 1 - played.generated.sum() / test.play(Point()).generated.sum()
     return saved, test.losses(played.right).mean()
 

@@ -9,7 +9,7 @@ from idpr.answers import read_answer, read_gold, same_answer
 from idpr.calibration import paired_interval
 from idpr.cli.progress import progress_bar
 from idpr.pools.filling import fill_here
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 from idpr.pools.store import Pool, read_pool
 from idpr.pools.workspace import Workspace
 from idpr.profiles import load_profile
@@ -28,7 +28,9 @@ def record(pool: Pool, count: int, out: Path) -> None:
     with Workspace(out) as workspace, progress_bar() as show:
         workspace.load(pool.problems[outcome.id] for outcome in pool.outcomes[:count])
         asyncio.run(
-            fill_here(workspace, stage_list, stage_list.task, Extent(all_traces=True), show)
+            fill_here(
+                workspace, stage_list, stage_list.task, RecordingOptions(all_traces=True), show
+            )
         )
 
 

@@ -23,7 +23,7 @@ from idpr.training.held_out import (
     Point,
     SlowResults,
 )
-from idpr.training.objectives import Selector
+from idpr.training.objectives import PointSelector
 from idpr.training.splitting import split_examples
 from idpr.training.usage import UNPRICED, price_table
 from scripts.benchmarks.folds import markdown
@@ -112,7 +112,7 @@ class Scenario:
         splits = split_examples(Pool(None, problems, []), examples, Task(), seed)
         tuning = world.results(splits.training, self.traced, dice)
         calibration = world.results(splits.calibration, self.traced, dice)
-        selector = Selector(tuning, calibration, price_table([UNPRICED] * 2))
+        selector = PointSelector(tuning, calibration, price_table([UNPRICED] * 2))
         selection = selector.select(Objective(max_loss=LIMIT))
         return world.true_loss(selection.point) if selection.certificate else None
 

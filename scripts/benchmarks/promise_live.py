@@ -16,7 +16,7 @@ from idpr.training.held_out import Array, Point
 from idpr.training.online.learner import Learner
 from idpr.training.online.progress import LearningLimits
 from idpr.training.online.shares import drawn_share
-from idpr.training.online.trial import Candidates, Measured, Spending
+from idpr.training.online.trial import Candidates, MeasuredRows, Spending
 
 LIMITS = LearningLimits()
 QUESTIONS, POINTS = 4000, 24
@@ -109,13 +109,15 @@ class SyntheticTraffic:
         points = tuple(Point((float(n),), len(self.fits) - 1) for n in range(POINTS))
         return Candidates(None, points, len(numbers))  # type: ignore[arg-type]
 
-    def measure(self, candidates: Candidates, numbers: Sequence[int]) -> tuple[Measured, Spending]:
+    def measure(
+        self, candidates: Candidates, numbers: Sequence[int]
+    ) -> tuple[MeasuredRows, Spending]:
         at = places(numbers)
         releases = self.fits[candidates.points[0].level][self.asked[at]]
         verdicts, differs = self.judged[at], self.differs[at]
         known = np.where(verdicts, self.loss[at], differs)
         rows, escalated = len(numbers), (~releases).sum(axis=0).astype(float)
-        measured = Measured(
+        measured = MeasuredRows(
             number=np.array(numbers, np.int64),
             words=np.zeros(rows, np.int32),
             whole=np.ones(rows, dtype=bool),

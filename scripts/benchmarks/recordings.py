@@ -17,7 +17,7 @@ from idpr.training.examples import Example
 from idpr.training.fitting import fit_controller
 from idpr.training.held_out import HeldOutResults, Point
 from idpr.training.learning import FitOptions
-from idpr.training.objectives import Selector
+from idpr.training.objectives import PointSelector
 from idpr.training.splitting import place
 from idpr.training.usage import GENERATED, prices_of
 from scripts.benchmarks import published
@@ -99,7 +99,7 @@ def cross_validated(
 ) -> dict[str, list]:
     runs, objective = defaultdict(list), Objective(max_loss=CLOSE_LIMIT)
     for fold in (f for seed in range(seeds) for f in cross_validate(pool, examples, seed, OPTIONS)):
-        selector = Selector(fold.tuning, None, prices_of(pool.header), sources)
+        selector = PointSelector(fold.tuning, None, prices_of(pool.header), sources)
         runs["idpr"].append(policy_rows(fold.test, selector.select(objective).point))
         held = np.isin([each.unit for each in examples], fold.test.unit)
         for name, rows in rivals.chosen(CLOSE_LIMIT, ~held, held).items():

@@ -7,7 +7,7 @@ from idpr.conversation import Conversation
 from idpr.errors import WorkerError
 from idpr.pools.judge import ReplyJudge
 from idpr.pools.judge_cases import DECOYS
-from idpr.pools.judging import Judging
+from idpr.pools.judging import JudgeRun
 from idpr.pools.store import read_pool
 from idpr.profiles import WorkerSpec
 from idpr.tasks import load_task
@@ -44,7 +44,7 @@ def essay(n, draft="Fine", **more):
 async def judged(folder, server, task):
     client = ReplyJudge(WorkerSpec(url=server.url, slots=4), None)
     try:
-        await Judging(folder, client, load_task(task)).complete(lambda _: None)
+        await JudgeRun(folder, client, load_task(task)).complete(lambda _: None)
     finally:
         await client.aclose()
     return read_pool(folder)

@@ -9,7 +9,7 @@ from idpr.exits.guard import PricedGate, certify, fewest_texts, path
 from idpr.exits.heads import Head
 from idpr.exits.rejection import rejection_threshold
 from idpr.exits.splits import split_rows, texts_needed
-from idpr.exits.training import Corpus, strong_reference
+from idpr.exits.training import EncodedCorpus, strong_reference
 from idpr.storage.labelled import Labelled
 
 
@@ -71,7 +71,7 @@ def test_a_bad_last_head_cannot_weaken_full_depth():
     labels = np.arange(100) % 2
     features = np.stack([np.eye(2)[labels], 9 * np.eye(2)[1 - labels]]).astype(np.float32)
     head = Head(torch.eye(3, 2).double(), None, torch.ones(2).double())
-    corpus = Corpus(features, np.arange(100)[:, None], labels, 2)
+    corpus = EncodedCorpus(features, np.arange(100)[:, None], labels, 2)
     _, logits = strong_reference([head, head], corpus, np.arange(100))
     assert (logits[-1].argmax(1) == labels).all()
 

@@ -10,7 +10,7 @@ from idpr.policy.evidence import weigh
 from idpr.records import Reply
 from idpr.tasks import MATH
 from idpr.tasks.math.arithmetic import derive, equations
-from idpr.tasks.math.plain_sums import plain_value
+from idpr.tasks.math.plain_sums import sum_value
 from idpr.tasks.math.question import Question
 from idpr.tasks.math.traits import traits
 from tests.synthetic import answer
@@ -38,7 +38,7 @@ STORY = Question.of("Ana has 12 pens and buys three packs of 4. How many pens ar
     ],
 )
 def test_plain_sums(question, value):
-    assert plain_value(question) == (value and pytest.approx(value))
+    assert sum_value(question) == (value and pytest.approx(value))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from idpr.conversation import Conversation, Message
 from idpr.errors import BadInput
 from idpr.pools.headers import Header
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 from idpr.pools.recordings import RECORDINGS, Recording, Recordings
 from idpr.pools.snapshots import snapshot
 from idpr.records import Outcome, Problem
@@ -98,7 +98,7 @@ async def test_refused_upload_that_cannot_be_erased_is_listed(site):
 
     await refuse_deletes(site.service.batches._jobs.database)
     with pytest.raises(BadInput, match="line 3001"):
-        await site.service.batches.submit(problems(), Extent())
+        await site.service.batches.submit(problems(), RecordingOptions())
     [listed] = (await site.client.get("/batches")).json()
     assert (listed["status"], "not erased" in listed["error"]) == ("failed", True)
 

@@ -15,7 +15,7 @@ from idpr.policy.steps import Ask, Escalate, History, Release
 from idpr.pools.store import read_pool, write_pool
 from idpr.storage.controllers import load_controller
 from idpr.training.learning import FitOptions
-from idpr.training.looks import Looks, confidence_of_look
+from idpr.training.looks import FitHistory, confidence_of_look
 from idpr.training.pool_folders import fit_folder
 from tests.synthetic import answer, synthetic_pool
 
@@ -185,7 +185,7 @@ def test_fitting_a_grown_pool_again_is_no_free_second_try(tmp_path):
     def look(size):
         write(tmp_path, synthetic_pool(size=size))
         fit_folder(tmp_path, None, None, FitOptions(scorers=("confidence",), rivals=False))
-        return Looks.of(tmp_path, read_pool(tmp_path), 0).current
+        return FitHistory.of(tmp_path, read_pool(tmp_path), 0).current
 
     assert [look(size) for size in (100, 600, 600, 700)] == [1, 1, 1, 2]
     assert "fit number 2" in run("fit", tmp_path, "--out", tmp_path / "out")

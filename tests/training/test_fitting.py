@@ -15,7 +15,7 @@ from idpr.training.evaluation import evaluate
 from idpr.training.examples import grade_pool
 from idpr.training.fit_results import load_fit_results
 from idpr.training.fitting import fit_controller, retest
-from idpr.training.frontier import Surface
+from idpr.training.frontier import PointGrid
 from idpr.training.held_out import Point
 from idpr.training.learning import FitOptions
 from idpr.training.operating import operate
@@ -271,7 +271,7 @@ def test_held_out_results_are_what_replay_does(stages, gives_up):
     other.problems[first] = replace(other.problems[first], question="Prove it, please.")
     results = evaluate(parts, grade_pool(other, MATH).examples, other.header)
     prices = prices_of(other.header)
-    surface, ways = Surface.of(results, prices, Point(gives_up=gives_up)), set()
+    surface, ways = PointGrid.of(results, prices, Point(gives_up=gives_up)), set()
     early = len(surface.early) // 4
     indices = [(early, last, level) for last in (0, 150) for level in (0, 1, 30, 42, 57)]
     for index in [None, *indices]:

@@ -19,7 +19,7 @@ from idpr.pools.batches import Batches
 from idpr.pools.columns import NumberGolds, ProblemColumns
 from idpr.pools.problems import ProblemFile
 from idpr.pools.progress import JobProgress
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 from idpr.records import MAX_SAMPLES
 
 MAX_UPLOAD = 256 << 20  # bytes
@@ -69,7 +69,7 @@ def install(app: FastAPI, batches: Batches) -> None:
         with scratch() as folder:
             name = await _receive(request, path := Path(folder) / "upload")
             file = ProblemFile.at(path, columns, name)
-            progress = await batches.submit(file.problems(), Extent(samples, all_traces))
+            progress = await batches.submit(file.problems(), RecordingOptions(samples, all_traces))
         return Accepted(**progress.model_dump(), columns_left_out=list(file.spare.left_out))
 
     @app.get("/batches")

@@ -62,7 +62,7 @@ def collect(
     from idpr.keys import Keys, reveal
     from idpr.logs import log_to_stderr
     from idpr.pools.filling import fill_here, fill_through, service_header
-    from idpr.pools.recorder import Extent
+    from idpr.pools.recorder import RecordingOptions
     from idpr.pools.spool import RowSpool
     from idpr.pools.workspace import Workspace
     from idpr.stages.stage_list import StageList
@@ -70,7 +70,7 @@ def collect(
     from idpr.tasks import load_task, stored_task
 
     log_to_stderr(structured=False)
-    keys, extent = Keys.load(), Extent(samples, all_traces)
+    keys, options = Keys.load(), RecordingOptions(samples, all_traces)
     profile, key = profile_settings.stages(), reveal(keys.admin_key)
     judge = JudgeChoice(profile, keys, judge_url, judge_model)
     context = tuple(context_column or ())
@@ -90,10 +90,10 @@ def collect(
             chosen = _load(workspace, spool, task, default, is_service=bool(url))
         is_judged = judge.is_wanted(chosen)
         if url:
-            work = fill_through(workspace, url, key, chosen, extent, show)
+            work = fill_through(workspace, url, key, chosen, options, show)
         else:
             stage_list = StageList.connect(profile, keys.workers)
-            work = fill_here(workspace, stage_list, chosen, extent, show)
+            work = fill_here(workspace, stage_list, chosen, options, show)
         run(work, holds_data=True)
         closing_words = _closing_words(out, workspace.job, workspace.untraced())
     if is_judged:
@@ -137,7 +137,7 @@ def _load(
     workspace: "Workspace", spool: "RowSpool", flag: str | None, default: "Task", is_service: bool
 ) -> "Task":
     """Choose the pool's task, say what it takes and skips, and add that to the workspace."""
-    from idpr.pools.intake import Intake, coverage, pool_task, why_uncovered
+    from idpr.pools.intake import Intake, choose_task, pool_task, why_uncovered
     from idpr.pools.problems import ProblemRow
 
     def all_rows() -> "Iterator[ProblemRow | Skipped]":
@@ -148,8 +148,8 @@ def _load(
     def conversations() -> "Iterator[Conversation]":
         return (row.problem.conversation for row in all_rows() if isinstance(row, ProblemRow))
 
-    covered = coverage(conversations(), pool_task(flag, workspace.headers, default), default)
-    task, intake = covered.task, Intake(covered)
+    choice = choose_task(conversations(), pool_task(flag, workspace.headers, default), default)
+    task, intake = choice.task, Intake(choice)
     for row in all_rows():
         intake.takes(row)
     if intake.is_empty:
@@ -158,7 +158,7 @@ def _load(
     if not intake.taken:
         raise BadInput("No row can be recorded, for the reasons above.")
     intake.check_golds(flag)
-    if is_service and coverage(conversations(), None, default).task.name != task.name:
+    if is_service and choose_task(conversations(), None, default).task.name != task.name:
         raise BadInput(
             f"The service would not record these problems as {task.name}, and a request "
             "cannot name a task. Start it with that --task, or give the workers' addresses."

@@ -30,7 +30,7 @@ def import_replies(
     """Make a pool of replies that you have already paid for, with no model."""
     from idpr.pools.importing.files import read_imports
     from idpr.pools.importing.merging import merged, of_one_recording, pool_in
-    from idpr.pools.intake import Intake, Skipped, counted, coverage, pool_task
+    from idpr.pools.intake import Intake, Skipped, choose_task, counted, pool_task
     from idpr.pools.store import write_pool
     from idpr.tasks import MATH
 
@@ -40,8 +40,8 @@ def import_replies(
     columns = ProblemColumns(question_column, gold_column, None, context, number_golds)
     rows = list(read_imports(files, _stage_names(stages), columns))
     asked = (row.problem.conversation for row in rows if not isinstance(row, Skipped))
-    covered = coverage(asked, named, MATH)
-    intake = Intake(covered)
+    choice = choose_task(asked, named, MATH)
+    intake = Intake(choice)
     usable = [row for row in rows if intake.takes(row) and not isinstance(row, Skipped)]
     if not usable:
         print(intake.summary())
@@ -51,7 +51,7 @@ def import_replies(
     print(intake.summary())
     intake.check_golds(task)
 
-    pool = merged(before, chosen, covered.task)
+    pool = merged(before, chosen, choice.task)
     write_pool(out, pool.header, pool.problems.values(), pool.outcomes)
     added = len(pool.outcomes) - (len(before.outcomes) if before else 0)
     stage_count = max(len(pool.header.fingerprints), 2)

@@ -8,7 +8,7 @@ from idpr.cli.progress import progress_bar
 from idpr.errors import BadInput
 from idpr.keys import Keys
 from idpr.pools.judge import NAME, ReplyJudge
-from idpr.pools.judging import Judging
+from idpr.pools.judging import JudgeRun
 from idpr.profiles import Profile, WorkerSpec
 from idpr.settings import check_url
 from idpr.tasks import Task
@@ -54,9 +54,9 @@ class JudgeChoice:
         async with self._connected() as judge:
             await judge.model()
 
-    async def _grade(self, folder: Path, task: Task) -> Judging:
+    async def _grade(self, folder: Path, task: Task) -> JudgeRun:
         async with self._connected() as judge:
-            judging = Judging(folder, judge, task)
+            judging = JudgeRun(folder, judge, task)
             with progress_bar() as show:
                 await judging.complete(show)
         return judging

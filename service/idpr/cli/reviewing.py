@@ -125,7 +125,7 @@ def _ask_judge(folder: Path, pool: "Pool", task: "Task", url: str, model: str | 
     from idpr.keys import Keys
     from idpr.pools.judge import NAME, ReplyJudge
     from idpr.pools.judge_cases import DECOYS, decoy_cases
-    from idpr.pools.judging import Judging
+    from idpr.pools.judging import JudgeRun
     from idpr.pools.pool_reviews import review_cases
     from idpr.profiles import WorkerSpec
     from idpr.settings import check_url
@@ -139,12 +139,12 @@ def _ask_judge(folder: Path, pool: "Pool", task: "Task", url: str, model: str | 
             "with --out."
         )
 
-    async def ask() -> Judging:
+    async def ask() -> JudgeRun:
         spec, key = WorkerSpec(url=url, model=model), Keys.load().workers.get(NAME)
         async with aclosing(ReplyJudge(spec, key)) as judge:
             if earlier and earlier != await judge.model():
                 raise BadInput(f"The pool's judge is {earlier}, and a certificate names only one.")
-            judging = Judging(folder, judge, task, review_cases)
+            judging = JudgeRun(folder, judge, task, review_cases)
             with progress_bar() as show:
                 await judging.complete(show)
         return judging

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from idpr.errors import BadInput
-from idpr.exits.gates import Exits, FixedDepth, Gate, Marks, Numbers, Signals, Values, sigmoid
+from idpr.exits.gates import ExitGate, Exits, FixedDepth, Marks, Numbers, Signals, Values, sigmoid
 from idpr.exits.manifest import ClassifierManifest, FamiliarityScore
 from idpr.exits.records import Decision, EncodedText, Precision, Progress, Tokens
 from idpr.exits.rows import BATCH_TOKENS, Index, batches, compact, encode_row, lay_out
@@ -19,7 +19,7 @@ MOST_THINNING = 4  # larger batches would keep a short request waiting
 class BatchRun:
     """One batch on its way through the checkpoints; its state is that of the rows still inside."""
 
-    def __init__(self, checkpoints: Sequence[int], gate: Gate, index: Index) -> None:
+    def __init__(self, checkpoints: Sequence[int], gate: ExitGate, index: Index) -> None:
         self._checkpoints, self._gate = checkpoints, gate
         self._rows = np.arange(len(index))
         self._earlier: tuple[Numbers, Numbers] | None = None
@@ -81,7 +81,7 @@ class GatedClassifier(ABC):
             rows.append(encode_row(self.tokenizer, manifest.readout, text, context, number))
         return rows
 
-    def decide(self, rows: Sequence[EncodedText], gate: Gate | None = None) -> list[Decision]:
+    def decide(self, rows: Sequence[EncodedText], gate: ExitGate | None = None) -> list[Decision]:
         """Run the classifier's own gate, or another one for comparison."""
         decisions: dict[int, Decision] = {}
         for batch, run in self._run_batches(rows, gate or self.manifest.gate):
@@ -107,7 +107,7 @@ class GatedClassifier(ABC):
             progress(len(batch))
         return logits
 
-    def batch_tokens(self, gate: Gate | None = None) -> int:
+    def batch_tokens(self, gate: ExitGate | None = None) -> int:
         """A gate thins its batches, so they start larger, and the deep texts share their blocks."""
         gate = gate or self.manifest.gate
         if type(gate) is FixedDepth and not gate.floors:
@@ -116,7 +116,7 @@ class GatedClassifier(ABC):
         return round(BATCH_TOKENS * thinning)
 
     def _run_batches(
-        self, rows: Sequence[EncodedText], gate: Gate
+        self, rows: Sequence[EncodedText], gate: ExitGate
     ) -> Iterator[tuple[list[int], BatchRun]]:
         if self.packs:
             groups = list(batches([sum(map(len, row)) for row in rows], self.batch_tokens(gate)))

@@ -11,18 +11,18 @@ from idpr.exits.dataset import ClassifierSettings, LabelledSet, digest
 from idpr.exits.floors import HeldOutTexts
 from idpr.exits.gates import all_signals, replay
 from idpr.exits.guard import choose_gate
-from idpr.exits.heads import Features
-from idpr.exits.manifest import ClassifierManifest, Origin
+from idpr.exits.heads import LayerFeatures
+from idpr.exits.manifest import ClassifierManifest, TrainingSource
 from idpr.exits.notes import fit_notes
 from idpr.exits.records import ProgressBars, silent
 from idpr.exits.rejection import fit_familiarity, rejection_thresholds
 from idpr.exits.rows import encode_row, lay_out
 from idpr.exits.splits import validation_rows
 from idpr.exits.stored import FittedClassifier
-from idpr.exits.training import FOLDS, Corpus, TrainedHeads, cross_validate, train_heads
+from idpr.exits.training import FOLDS, EncodedCorpus, TrainedHeads, cross_validate, train_heads
 from idpr.storage.labelled import LabelColumns
 
-Extractor = Callable[..., Features]
+Extractor = Callable[..., LayerFeatures]
 
 
 def fit(
@@ -42,7 +42,7 @@ def fit(
     read = readouts.READERS[settings.readout]
     progress = bars("Reading texts", len(sequences))
     features = extract(backbone, sequences, checkpoints, read, progress)
-    corpus = Corpus(features, index, dataset.labels, len(dataset.names))
+    corpus = EncodedCorpus(features, index, dataset.labels, len(dataset.names))
     trained = train_heads(corpus, split, bars("Training heads", len(checkpoints)))
 
     tuning = all_signals(trained.tuning_logits, checkpoints)
@@ -89,7 +89,7 @@ def fit(
 def with_origin(
     fitted: FittedClassifier, dataset: LabelledSet, source: str, columns: LabelColumns, seed: int
 ) -> FittedClassifier:
-    origin = Origin(anchored(source), columns, digest(dataset.examples), seed)
+    origin = TrainingSource(anchored(source), columns, digest(dataset.examples), seed)
     return replace(fitted, manifest=replace(fitted.manifest, origin=origin))
 
 
@@ -111,7 +111,7 @@ def _checkpoints(settings: ClassifierSettings, depth: int) -> tuple[int, ...]:
 
 def _cross_validated(
     dataset: LabelledSet,
-    corpus: Corpus,
+    corpus: EncodedCorpus,
     trained: TrainedHeads,
     checkpoints: tuple[int, ...],
     settings: ClassifierSettings,

@@ -129,7 +129,7 @@ class ErrorPredictorGate(FixedDepth, frozen=True, tag="error_predictor"):
         return sigmoid(signals.clues() @ self.weights + self.bias)
 
 
-Gate = FixedDepth | ConfidenceGate | AgreementGate | ErrorPredictorGate
+ExitGate = FixedDepth | ConfidenceGate | AgreementGate | ErrorPredictorGate
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +159,7 @@ def all_signals(logits: Values, checkpoints: Sequence[int]) -> list[Signals]:
     return found
 
 
-def replay(gate: Gate, history: Sequence[Signals]) -> Exits:
+def replay(gate: ExitGate, history: Sequence[Signals]) -> Exits:
     """Find the exits that `gate` would take, from the signals of a pass at full depth."""
     rows = np.arange(len(history[0].label))
     exits, inside = Exits.blank(len(rows)), np.ones(len(rows), dtype=bool)

@@ -15,8 +15,8 @@ from idpr.exits.gates import (
     AgreementGate,
     ConfidenceGate,
     ErrorPredictorGate,
+    ExitGate,
     FixedDepth,
-    Gate,
     Marks,
     Numbers,
     Signals,
@@ -31,17 +31,19 @@ WEAKEST_BOUND = 4  # times a label's limit; a label whose texts cannot show even
 
 @dataclass(frozen=True, slots=True)
 class PricedGate:
-    gate: Gate
+    gate: ExitGate
     blocks: float
     risk: float
 
 
 @dataclass(frozen=True, slots=True)
 class GateChoice:
-    gate: Gate  # the one to serve
+    gate: ExitGate  # the one to serve
     guard: Guard
-    passed: tuple[Gate, ...]  # in the order of their tests and without floors; `gate` is the last
-    rivals: tuple[Gate, ...] = ()  # the best of each kind of gate alone
+    passed: tuple[
+        ExitGate, ...
+    ]  # in the order of their tests and without floors; `gate` is the last
+    rivals: tuple[ExitGate, ...] = ()  # the best of each kind of gate alone
 
 
 def choose_gate(
@@ -79,7 +81,7 @@ def choose_gate(
 
 
 def certify_again(
-    gate: Gate, guard: Guard, passed: Sequence[Gate], calibration: HeldOutTexts
+    gate: ExitGate, guard: Guard, passed: Sequence[ExitGate], calibration: HeldOutTexts
 ) -> GateChoice:
     """Repeat a fit's tests on other numerics; the gate and its floors can only get safer.
 
@@ -113,7 +115,7 @@ def candidates(tuning: Sequence[Signals]) -> list[PricedGate]:
     return found
 
 
-def path(options: Sequence[PricedGate], depth: int) -> list[Gate]:
+def path(options: Sequence[PricedGate], depth: int) -> list[ExitGate]:
     """Order the gates safest first, keeping those that are cheaper than all before them."""
     gates, cheapest = [], float(depth)
     for option in sorted(options, key=lambda option: (option.risk, option.blocks)):
@@ -124,18 +126,18 @@ def path(options: Sequence[PricedGate], depth: int) -> list[Gate]:
 
 
 def certify(
-    gates: Sequence[Gate], calibration: Sequence[Signals], labels: Numbers, limit: float
-) -> tuple[Gate, Guard]:
+    gates: Sequence[ExitGate], calibration: Sequence[Signals], labels: Numbers, limit: float
+) -> tuple[ExitGate, Guard]:
     """Test the gates in order until one fails (Learn-then-Test); else keep full depth.
 
     An exit is harmful or not, so the exact binomial test is the most powerful one.
     """
     full, texts = calibration[-1], len(labels)
 
-    def harmful(gate: Gate) -> int:
+    def harmful(gate: ExitGate) -> int:
         return int(((full.label == labels) & _may_change(gate, calibration)).sum())
 
-    def bound(gate: Gate) -> float:
+    def bound(gate: ExitGate) -> float:
         return binomial_upper_bound(harmful(gate), texts)
 
     kept = last_passing(gates, lambda gate: bound(gate) <= limit)
@@ -163,7 +165,7 @@ def unknown_labels(labels: Mapping[str, LabelGuard], label_limit: float) -> list
     return sorted(unknown, key=lambda name: labels[name].held_out)
 
 
-def _may_change(gate: Gate, history: Sequence[Signals]) -> Marks:
+def _may_change(gate: ExitGate, history: Sequence[Signals]) -> Marks:
     """Mark the texts that `gate` would let go, at any checkpoint, with a label not full depth's.
 
     A floor may hold a text back to any later exit, so all of them count, and the guard then holds
@@ -174,7 +176,7 @@ def _may_change(gate: Gate, history: Sequence[Signals]) -> Marks:
     return np.asarray(np.any(changes, axis=0))
 
 
-def _gates(tuning: Sequence[Signals]) -> Iterator[Gate]:
+def _gates(tuning: Sequence[Signals]) -> Iterator[ExitGate]:
     depths = [signals.blocks for signals in tuning]
     yield from map(FixedDepth, depths)
     if len(tuning) == 1:

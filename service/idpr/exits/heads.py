@@ -12,7 +12,7 @@ from idpr.exits.gates import Values
 from idpr.exits.manifest import FamiliarityScore
 from idpr.exits.rows import ABSENT, Index
 
-Features = NDArray[np.float32]  # [checkpoint, sequence, feature], or one checkpoint of that
+LayerFeatures = NDArray[np.float32]  # [checkpoint, sequence, feature], or one checkpoint of that
 
 
 def affine(values: Tensor, matrix: Tensor) -> Tensor:
@@ -89,11 +89,11 @@ class Familiarity:
         return FamiliarityScore(for_odds, against, float(self.ceiling))
 
 
-def precise(features: Features) -> Tensor:
+def precise(features: LayerFeatures) -> Tensor:
     return torch.from_numpy(features).double()
 
 
-def all_logits(heads: Sequence[Head], features: Features, index: Index) -> Values:
+def all_logits(heads: Sequence[Head], features: LayerFeatures, index: Index) -> Values:
     """Give every head's logits from stored features, as [checkpoint, row, label]."""
     found: list[Tensor] = []
     for head, layer in zip(heads, features, strict=True):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from idpr.exits.gates import Gate, Marks, Numbers, Values
+from idpr.exits.gates import ExitGate, Marks, Numbers, Values
 from idpr.exits.records import Precision, Readout
 from idpr.storage.labelled import LabelColumns
 
@@ -44,7 +44,7 @@ class Guard:
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class TrainingSource:
     """The labelled file, in which a report and an export find the splits of the fit."""
 
     source: str
@@ -61,18 +61,18 @@ class ClassifierManifest:
     checkpoints: tuple[int, ...]  # the last is the backbone's depth
     labels: tuple[str, ...]
     contexts: bool
-    gate: Gate
+    gate: ExitGate
     guard: Guard
     mean_blocks: float  # on the calibration split
-    rivals: tuple[Gate, ...]  # what each kind of gate would have been alone
+    rivals: tuple[ExitGate, ...]  # what each kind of gate would have been alone
     reject_rate: float
     reject_below: float | None  # of familiarity
     training_rows: int
     tuning_accuracy: tuple[float, ...]  # at each checkpoint
     notes: tuple[str, ...]
-    origin: Origin | None = None
+    origin: TrainingSource | None = None
     reject_label_below: tuple[float, ...] = ()  # by likeliest label, in place of `reject_below`
-    passed_gates: tuple[Gate, ...] = ()  # in the guard's order, for an export to test again
+    passed_gates: tuple[ExitGate, ...] = ()  # in the guard's order, for an export to test again
 
     def rejects(self, labels: Numbers, familiarity: Values) -> Marks:
         """Mark the texts that are too unfamiliar for their likeliest label."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from idpr.exits.heads import Features, Matcher, affine
+from idpr.exits.heads import LayerFeatures, Matcher, affine
 from idpr.exits.rows import ABSENT, Index, compact
 
 SHRINKAGE = 0.5  # added to the within-label covariance of features whose variance is 1
@@ -30,7 +30,7 @@ class FeatureRows:
     labels: Tensor
 
     @classmethod
-    def of(cls, features: Features, index: Index, labels: NDArray[np.int64]) -> "FeatureRows":
+    def of(cls, features: LayerFeatures, index: Index, labels: NDArray[np.int64]) -> "FeatureRows":
         needed, own = compact(index, len(features))
         return cls(torch.from_numpy(features[needed]), own, torch.from_numpy(labels))
 

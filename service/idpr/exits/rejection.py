@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 
 from idpr.exits.floors import HeldOutTexts
-from idpr.exits.gates import Gate, Values, replay
+from idpr.exits.gates import ExitGate, Values, replay
 from idpr.exits.heads import Familiarity, precise
 from idpr.exits.regression import statistics
 from idpr.exits.splits import RowSplit
-from idpr.exits.training import Corpus
+from idpr.exits.training import EncodedCorpus
 
 FAMILIAR_DIRECTIONS = 160
 STRANGENESS_WEIGHT = 0.4  # against the label's odds, both in standard deviations
 LABEL_RATE_FACTOR = 2.5  # one label's texts may be rejected at this many times the rate
 
 
-def fit_familiarity(corpus: Corpus, split: RowSplit, tuning_odds: Values) -> Familiarity:
+def fit_familiarity(corpus: EncodedCorpus, split: RowSplit, tuning_odds: Values) -> Familiarity:
     texts = precise(corpus.features[0][np.unique(corpus.index[split.training, 0])])
     mean, scale = statistics(texts)
     standard = ((texts - mean) / scale).float()
@@ -34,9 +34,9 @@ def fit_familiarity(corpus: Corpus, split: RowSplit, tuning_odds: Values) -> Fam
 
 
 def rejection_thresholds(
-    corpus: Corpus,
+    corpus: EncodedCorpus,
     familiarity: Familiarity,
-    gate: Gate,
+    gate: ExitGate,
     calibration: HeldOutTexts,
     validation: HeldOutTexts,
     rate: float,

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from idpr.calibration import grouped_folds
 from idpr.exits.gates import Numbers, Values
-from idpr.exits.heads import Familiarity, Features, Head, all_logits, precise
+from idpr.exits.heads import Familiarity, Head, LayerFeatures, all_logits, precise
 from idpr.exits.manifest import REFERENCE_SLACK
 from idpr.exits.records import Progress
 from idpr.exits.regression import FeatureRows, LinearFit, MatcherFit, fit_mix
@@ -20,10 +20,10 @@ FOLDS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Corpus:
+class EncodedCorpus:
     """A labelled file as the backbone read it."""
 
-    features: Features
+    features: LayerFeatures
     index: Index
     labels: Numbers
     classes: int
@@ -46,7 +46,7 @@ class TrainedHeads:
     tuning_logits: Values  # from before the heads had seen the tuning split
 
 
-def train_heads(corpus: Corpus, split: RowSplit, progress: Progress) -> TrainedHeads:
+def train_heads(corpus: EncodedCorpus, split: RowSplit, progress: Progress) -> TrainedHeads:
     """Train a head at each checkpoint.
 
     Once the tuning split has set the penalty and the temperatures, the heads train on it too.
@@ -69,7 +69,7 @@ def train_heads(corpus: Corpus, split: RowSplit, progress: Progress) -> TrainedH
 
 
 def cross_validate(
-    corpus: Corpus, split: RowSplit, trained: TrainedHeads, rows: Numbers, progress: Progress
+    corpus: EncodedCorpus, split: RowSplit, trained: TrainedHeads, rows: Numbers, progress: Progress
 ) -> Values:
     """Give training rows' logits, each from heads that were trained again without its twins."""
     learning = split.learning
@@ -89,7 +89,9 @@ def cross_validate(
     return logits
 
 
-def strong_reference(heads: list[Head], corpus: Corpus, rows: Numbers) -> tuple[list[Head], Values]:
+def strong_reference(
+    heads: list[Head], corpus: EncodedCorpus, rows: Numbers
+) -> tuple[list[Head], Values]:
     """Quieten the heads past the best one until full depth is nearly as accurate as it.
 
     Against a weak reference any gate would pass the guard.
@@ -119,7 +121,7 @@ class _HeadSolver:
         return Head(self._linear.solve(rows, self._penalty), matcher, Tensor())
 
 
-def _choose_penalty(corpus: Corpus, split: RowSplit) -> float:
+def _choose_penalty(corpus: EncodedCorpus, split: RowSplit) -> float:
     """Relax the middle checkpoint's penalty while the tuning split's log loss falls."""
     step = len(corpus.features) // 2
     training, tuning = corpus.sample(step, split.training), corpus.sample(step, split.tuning)

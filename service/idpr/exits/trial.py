@@ -8,7 +8,7 @@ import numpy as np
 
 from idpr.exits.baselines import Baseline, columns
 from idpr.exits.deciding import GatedClassifier
-from idpr.exits.gates import FixedDepth, Gate, Signals, all_signals, replay, sigmoid
+from idpr.exits.gates import ExitGate, FixedDepth, Signals, all_signals, replay, sigmoid
 from idpr.exits.manifest import ClassifierManifest
 from idpr.exits.records import Decision, Progress
 from idpr.storage.labelled import Labelled
@@ -26,10 +26,10 @@ class MethodRun:
     batched: float = 0.0  # for all rows
 
 
-def gates_of(manifest: ClassifierManifest) -> dict[str, Gate]:
+def gates_of(manifest: ClassifierManifest) -> dict[str, ExitGate]:
     """Name full depth, every shallower checkpoint, and each kind of gate on its own."""
     *shallow, depth = manifest.checkpoints
-    gates: dict[str, Gate] = {FULL_DEPTH: FixedDepth(depth)}
+    gates: dict[str, ExitGate] = {FULL_DEPTH: FixedDepth(depth)}
     gates |= {f"depth_{blocks}": FixedDepth(blocks) for blocks in shallow}
     for rival in manifest.rivals:
         if type(rival) is not FixedDepth:
@@ -37,7 +37,7 @@ def gates_of(manifest: ClassifierManifest) -> dict[str, Gate]:
     return gates
 
 
-def replayed(gate: Gate, history: Sequence[Signals], labels: Sequence[str]) -> list[Decision]:
+def replayed(gate: ExitGate, history: Sequence[Signals], labels: Sequence[str]) -> list[Decision]:
     """Give a gate's decisions, before any rejection."""
     exits = replay(gate, history)
     found = zip(exits.label, sigmoid(exits.odds).tolist(), exits.blocks.tolist(), strict=True)
@@ -58,7 +58,7 @@ def run_trial(
     """
     manifest, gates = classifier.manifest, gates_of(classifier.manifest)
 
-    def decide(gate: Gate | None, part: Sequence[Labelled]) -> list[Decision]:
+    def decide(gate: ExitGate | None, part: Sequence[Labelled]) -> list[Decision]:
         return classifier.decide(classifier.encode(*columns(part)), gate)
 
     answers: dict[str, Callable[[Sequence[Labelled]], list[Decision]]]

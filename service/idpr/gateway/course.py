@@ -7,8 +7,8 @@ from idpr.gateway.controllers import ControllerStatus
 from idpr.policy.controller import Controller
 from idpr.profiles import Fingerprint
 from idpr.storage.controllers import DAMAGE
-from idpr.storage.tensor_json import Stored
-from idpr.training.online.progress import Progress
+from idpr.storage.tensor_json import TensorRecord
+from idpr.training.online.progress import LearningProgress
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +17,7 @@ class Course:
 
     fingerprints: tuple[Fingerprint, ...]
     task: str
-    progress: Progress
+    progress: LearningProgress
     controller: Controller | None = None
     judge: str | None = None  # the models whose verdicts it rests on
     latest: float = 0.0  # when the last audit that the step saw had ended
@@ -34,11 +34,11 @@ class Course:
         return self.progress.audit_share if self.controller else self.progress.shadow_share
 
     def packed(self) -> bytes:
-        return Stored.of(self).packed()
+        return TensorRecord.of(self).packed()
 
     @classmethod
     def unpacked(cls, packed: bytes) -> "Course":
         try:
-            return Stored.unpacked(packed).as_type(cls)
+            return TensorRecord.unpacked(packed).as_type(cls)
         except DAMAGE as error:
             raise BadInput(f"A learnt controller cannot be read: {error!s:.200}.") from None

@@ -16,7 +16,7 @@ from idpr.gateway.workloads import Workloads
 from idpr.pools.drawn import DrawnRows
 from idpr.pools.recordings import Recordings
 from idpr.stages.stage_list import StageList
-from idpr.training.online.progress import LearningLimits, Progress
+from idpr.training.online.progress import LearningLimits, LearningProgress
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ class Learning:
         pace.resumed += sum(completed)
 
     def _begin(self, workload: Workload) -> None:
-        progress = Progress(max_loss=workload.max_loss)
+        progress = LearningProgress(max_loss=workload.max_loss)
         course = Course(self._stages.fingerprints, workload.task.name, progress)
         workload.follow(course, self._stages)
 

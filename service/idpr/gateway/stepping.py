@@ -13,7 +13,7 @@ from idpr.pools.drawn import DrawnRow, select_rows
 from idpr.pools.headers import Header
 from idpr.profiles import same_stages
 from idpr.tasks import load_task
-from idpr.training.online.progress import LATEST_ROWS, DrawnRequest, Progress
+from idpr.training.online.progress import LATEST_ROWS, DrawnRequest, LearningProgress
 from idpr.training.online.step import step
 
 
@@ -22,7 +22,7 @@ def take_step(order: StepOrder) -> StepResult:
     with closing(sqlite3.connect(order.database)) as db:
         query = "SELECT state, course FROM learned WHERE workload = ?"
         state, packed = db.execute(query, (header.workload,)).fetchone() or (None, b"")
-        last = Course(header.fingerprints, header.task, Progress())
+        last = Course(header.fingerprints, header.task, LearningProgress())
         with suppress(BadInput):  # the state alone decides what is served
             last = Course.unpacked(packed)
         query = "SELECT max(finished) FROM drawn WHERE workload = ?"
@@ -42,7 +42,9 @@ def take_step(order: StepOrder) -> StepResult:
     return StepResult(learned.state, course.packed())
 
 
-def _wanted_rows(db: sqlite3.Connection, header: Header, progress: Progress) -> list[DrawnRow]:
+def _wanted_rows(
+    db: sqlite3.Connection, header: Header, progress: LearningProgress
+) -> list[DrawnRow]:
     """Take the new rows a part at a time, so that a long absence costs no more memory."""
     query = (
         "SELECT DISTINCT recordings.header FROM drawn JOIN recordings USING (request_id) "

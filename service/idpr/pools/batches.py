@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idpr.errors import BadInput, IdprError, StorageError
-from idpr.pools.intake import coverage
+from idpr.pools.intake import choose_task
 from idpr.pools.jobs import Jobs
 from idpr.pools.progress import JobProgress
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 from idpr.pools.runner import JobRunner, header_of
 from idpr.pools.spool import spooled_batch
 from idpr.pools.store import write_pool
@@ -71,9 +71,9 @@ class Batches:
                 log.exception("Batch %s failed.", job_id)
                 self.failures[job_id] = f"An internal error ({type(error).__name__}); see the log."
 
-    async def submit(self, problems: Iterable[Problem], extent: Extent) -> JobProgress:
+    async def submit(self, problems: Iterable[Problem], options: RecordingOptions) -> JobProgress:
         """Take all the problems or, when one is bad, none."""
-        job_id = await asyncio.to_thread(self._load, problems, extent)
+        job_id = await asyncio.to_thread(self._load, problems, options)
         self._queue.put_nowait(job_id)
         return await self.progress(job_id)
 
@@ -120,17 +120,17 @@ class Batches:
     def close(self) -> None:
         self._jobs.database.close()
 
-    def _load(self, problems: Iterable[Problem], extent: Extent) -> str:
+    def _load(self, problems: Iterable[Problem], options: RecordingOptions) -> str:
         rest = iter(problems)
         first = list(islice(rest, SAMPLE))
         if not first:
             raise BadInput("The batch holds no problems.")
-        task = coverage([each.conversation for each in first], None, self._stage_list.task).task
+        task = choose_task([each.conversation for each in first], None, self._stage_list.task).task
         with scratch_database() as db:
             checked = spooled_batch(db, chain(first, rest))
             job_id = self._jobs.create()
             try:
-                self._jobs.plan(job_id, task.name, extent)
+                self._jobs.plan(job_id, task.name, options)
                 self._jobs.add(job_id, checked)
                 self._jobs.update(job_id, status="queued")
             except Exception:

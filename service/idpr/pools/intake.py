@@ -34,7 +34,7 @@ class PlacedProblem(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Coverage:
+class TaskChoice:
     task: Task  # the pool's
     by_shape: Counter[str | None]  # rows, by the task that a request like them would get
 
@@ -49,7 +49,9 @@ def pool_task(flag: str | None, held: Sequence[Header], default: Task) -> Task |
     return stored_task(held[-1].task) if held and default is MATH else None
 
 
-def coverage(conversations: Iterable[Conversation], named: Task | None, default: Task) -> Coverage:
+def choose_task(
+    conversations: Iterable[Conversation], named: Task | None, default: Task
+) -> TaskChoice:
     """Give the pool the task that was named, or else the one that most rows' shape picks."""
     by_shape: Counter[str | None] = Counter()
     tasks: dict[str, Task] = {}
@@ -59,7 +61,7 @@ def coverage(conversations: Iterable[Conversation], named: Task | None, default:
         if task:
             tasks[task.name] = task
     usual = max(tasks.values(), key=lambda task: by_shape[task.name], default=default)
-    return Coverage(named or usual, by_shape)
+    return TaskChoice(named or usual, by_shape)
 
 
 def why_uncovered(conversation: Conversation, task: Task) -> str | None:
@@ -76,9 +78,9 @@ def why_uncovered(conversation: Conversation, task: Task) -> str | None:
 class Intake:
     """Counts the rows that a pool takes and those that it skips, and keeps none of them."""
 
-    def __init__(self, covered: Coverage) -> None:
+    def __init__(self, choice: TaskChoice) -> None:
         self.taken = 0
-        self._covered = covered
+        self._choice = choice
         self._skipped: Counter[str] = Counter()  # by reason
         self._places: dict[str, list[str]] = {}  # the first few for each reason
         self._golds = self._golds_in_words = 0
@@ -92,7 +94,7 @@ class Intake:
         if isinstance(row, Skipped):
             self._skip(row)
             return False
-        if reason := why_uncovered(row.problem.conversation, self._covered.task):
+        if reason := why_uncovered(row.problem.conversation, self._choice.task):
             self._skip(Skipped(row.place, reason))
             return False
         self.taken += 1
@@ -110,14 +112,14 @@ class Intake:
 
     def check_golds(self, flag: str | None) -> None:
         """Refuse golds that are mostly no maths, where only the default has chosen that task."""
-        if flag is None and self._covered.task is MATH and self._golds_in_words > self._golds / 2:
+        if flag is None and self._choice.task is MATH and self._golds_in_words > self._golds / 2:
             raise BadInput(
                 "Most gold answers are words, which the task math may not read. "
                 "Name the kind of answer with --task: boolean, text, judged or math."
             )
 
     def summary(self) -> str:
-        task, by_shape = self._covered.task, self._covered.by_shape
+        task, by_shape = self._choice.task, self._choice.by_shape
         shapes = [f"{name or 'no task'} {count:,}" for name, count in by_shape.most_common()]
         lines = [
             f"Rows by task: {', '.join(shapes) or 'none'}.",

@@ -14,7 +14,7 @@ MAX_PROBLEMS = 1_000_000
 LOAD = 1 << 20  # bytes in a transaction, each of which rewrites much of the index
 
 
-class Finished(NamedTuple):
+class FinishedProblem(NamedTuple):
     row: int
     outcome: Outcome | None
     skipped: bool = False  # its outcome is then what an earlier recording or an import left
@@ -88,7 +88,7 @@ def _adopt(db: sqlite3.Connection, job: str, header: Header, outcome: Outcome) -
 
 
 def store_finished(
-    db: sqlite3.Connection, job: str, header: Header, results: Sequence[Finished]
+    db: sqlite3.Connection, job: str, header: Header, results: Sequence[FinishedProblem]
 ) -> None:
     # One statement for all, as each step of one takes the interpreter's lock from the event loop.
     stored = (
@@ -98,7 +98,7 @@ def store_finished(
     )
     made_by = header_id(db, header)
 
-    def store(state: str, part: Iterable[Finished]) -> int:
+    def store(state: str, part: Iterable[FinishedProblem]) -> int:
         rows = [
             (row, outcome and msgspec.json.encode(outcome).decode()) for row, outcome, _ in part
         ]

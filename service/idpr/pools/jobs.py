@@ -16,14 +16,14 @@ import msgspec
 from idpr.errors import NotFound, StorageError
 from idpr.pools.headers import TABLE, Header, header_id
 from idpr.pools.job_writes import (
-    Finished,
+    FinishedProblem,
     add_problems,
     adopt_outcomes,
     loads_of,
     store_finished,
     store_groups,
 )
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 from idpr.records import Outcome, Problem
 from idpr.storage.database import Database
 
@@ -56,7 +56,7 @@ class Job:
     status: Status
     created: float
     task: str
-    extent: Extent
+    options: RecordingOptions
     total: int
     done: int  # skipped problems included
     skipped: int  # refused by a worker, as a rule for their length, or not of the task
@@ -66,8 +66,8 @@ class Job:
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
-    """A problem that waits, with what an earlier recording knew of it."""
+class WaitingProblem:
+    """A job's problem, with what an earlier recording knew of it."""
 
     row: int
     problem: Problem
@@ -87,9 +87,9 @@ class Jobs:
         self._run(insert, job, time.time())
         return job
 
-    def plan(self, job: str, task: str, extent: Extent) -> None:
-        self._run("INSERT OR REPLACE INTO plans VALUES (?, ?, ?)", job, task, extent.all_traces)
-        self.update(job, samples=extent.samples)
+    def plan(self, job: str, task: str, options: RecordingOptions) -> None:
+        self._run("INSERT OR REPLACE INTO plans VALUES (?, ?, ?)", job, task, options.all_traces)
+        self.update(job, samples=options.samples)
 
     def add(self, job: str, problems: Iterable[Problem | msgspec.Raw]) -> None:
         """Add problems; one that is there already keeps its place, and may gain a gold answer."""
@@ -106,7 +106,7 @@ class Jobs:
         with_group = (problem for problem in problems if problem.group)
         self.database.feed(partial(store_groups, job, page) for page in pages(with_group))
 
-    def placed(self, job: str, outcomes: Sequence[Outcome]) -> list[Finished]:
+    def placed(self, job: str, outcomes: Sequence[Outcome]) -> list[FinishedProblem]:
         """Pair outcomes that were recorded elsewhere with their rows, whose origins they take."""
         by_id = {outcome.id: outcome for outcome in outcomes}
         rows = self._run(
@@ -117,7 +117,9 @@ class Jobs:
             msgspec.json.encode(list(by_id)).decode(),
         )
         return [
-            Finished(row, replace(by_id[name], origin=was or "collected", request_id=request or ""))
+            FinishedProblem(
+                row, replace(by_id[name], origin=was or "collected", request_id=request or "")
+            )
             for row, name, was, request in rows
         ]
 
@@ -154,7 +156,7 @@ class Jobs:
                 f"{job} is not erased yet: {error} Make room on the disk, and erase it again."
             ) from error
 
-    def waiting(self, job: str, after: int) -> list[Item]:
+    def waiting(self, job: str, after: int) -> list[WaitingProblem]:
         """The next page of waiting problems."""
         rows = self._run(
             "SELECT items.rowid, problem, outcome, headers.header FROM items "
@@ -165,11 +167,13 @@ class Jobs:
             PAGE,
         )
         return [
-            Item(row, _decode(problem, Problem), _decode(outcome, Outcome), _decode(header, Header))
+            WaitingProblem(
+                row, _decode(problem, Problem), _decode(outcome, Outcome), _decode(header, Header)
+            )
             for row, problem, outcome, header in rows
         ]
 
-    def finish(self, job: str, header: Header, results: Sequence[Finished]) -> Future[None]:
+    def finish(self, job: str, header: Header, results: Sequence[FinishedProblem]) -> Future[None]:
         """Store outcomes in one transaction; a row that is finished already stays as it is."""
         return self.database.submit(lambda db: store_finished(db, job, header, results))
 
@@ -242,9 +246,9 @@ def pages(items: Iterable[T]) -> Iterator[list[T]]:
 def _job(row: Sequence[Any]) -> Job:
     name, status, created, task, samples, all_traces, *counts, header, remote = row
     total, done, skipped, duplicates = counts
-    extent, stages = Extent(samples, bool(all_traces)), _decode(header, Header)
+    options, stages = RecordingOptions(samples, bool(all_traces)), _decode(header, Header)
     return Job(
-        name, status, created, task, extent, total, done, skipped, duplicates, stages, remote
+        name, status, created, task, options, total, done, skipped, duplicates, stages, remote
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from idpr.errors import IdprError, StorageError, WorkerError
 from idpr.pools.judge import ReplyJudge
 from idpr.pools.judge_cases import DECOYS, JudgeCase, decoy_cases, draft_cases
-from idpr.pools.progress import JobProgress, Pace
+from idpr.pools.progress import JobProgress, RateMeter
 from idpr.pools.store import OUTCOMES, Pool, keep_outcomes, read_pool, write_pool
 from idpr.records import Attempt
 from idpr.tasks import Task
@@ -18,7 +18,7 @@ SAVE_EVERY = 60.0  # seconds
 WAITS = (0.5, 2.0, 5.0, 15.0, 30.0)  # seconds between the tries of one question
 
 
-class Judging:
+class JudgeRun:
     """Verdicts go into the pool as they come, so a second run asks only what is left."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Judging:
         self._task = task
         self._written = (folder / OUTCOMES).stat().st_mtime_ns
         self._pool = read_pool(folder)
-        self._pace = Pace()
+        self._pace = RateMeter()
 
     async def complete(self, show: Callable[[JobProgress], None]) -> None:
         cases = self._open_cases(await self._judge.model())

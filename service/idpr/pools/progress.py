@@ -6,7 +6,7 @@ from collections import deque
 from pydantic import BaseModel
 
 from idpr.pools.jobs import Job, Status
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 
 
 class JobProgress(BaseModel):
@@ -38,10 +38,12 @@ class JobProgress(BaseModel):
     def counting(cls, done: int, total: int, rate: float | None) -> "JobProgress":
         """The progress of work that is no job."""
         status: Status = "completed" if done == total else "running"
-        return cls.of(Job("", status, 0, "", Extent(), total, done, 0, 0, None, None), rate)
+        return cls.of(
+            Job("", status, 0, "", RecordingOptions(), total, done, 0, 0, None, None), rate
+        )
 
 
-class Pace:
+class RateMeter:
     """The rate over the latest problems, which falls while none finishes."""
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ from idpr.workers.protocol import Delta, Priority
 
 
 @dataclass(frozen=True, slots=True)
-class Extent:
+class RecordingOptions:
     """How much is recorded of each problem."""
 
     samples: int = 0  # further drafts of the first stage
@@ -32,14 +32,19 @@ class Recorder:
     """Adds to `outcome` stage by stage, so that a retry after a failure repeats nothing."""
 
     def __init__(
-        self, stage_list: StageList, problem: Problem, outcome: Outcome, task: Task, extent: Extent
+        self,
+        stage_list: StageList,
+        problem: Problem,
+        outcome: Outcome,
+        task: Task,
+        options: RecordingOptions,
     ) -> None:
         self.outcome = outcome
         self._stage_list = stage_list
         self._problem = problem
         self._conversation = problem.conversation
         self._task = task
-        self._extent = extent
+        self._options = options
 
     async def complete(self, context: RequestContext) -> Outcome:
         await self._record_drafts(context)
@@ -55,7 +60,7 @@ class Recorder:
             if stage.name not in self.outcome.stages:
                 self._keep(stage, Attempt(await stage.draft(self._conversation, context)))
         first = self._stage_list.drafts[0]
-        while len(self.outcome.stages[first.name].samples) < self._extent.samples:
+        while len(self.outcome.stages[first.name].samples) < self._options.samples:
             sample = await first.draft(self._conversation, context, sampled=True)
             attempt = self.outcome.stages[first.name]
             self._keep(first, replace(attempt, samples=(*attempt.samples, sample)))
@@ -64,7 +69,7 @@ class Recorder:
         """An earlier run drew with the same number, so the greater of the two chances holds."""
         slow, stages = self._stage_list.slow, self.outcome.stages
         before = self.outcome.slow_probability
-        if self._extent.all_traces or (slow.name in stages and before == 1):
+        if self._options.all_traces or (slow.name in stages and before == 1):
             return 1.0
         drafts = [stages[stage.name] for stage in self._stage_list.drafts]
         if self._problem.gold is None and drafts[-1].correct is None:
@@ -110,7 +115,7 @@ async def record(
     """Complete a live request's outcome, with every stage."""
     task = context.task or task_of(conversation, stage_list.task) or stage_list.task
     problem = Problem.of(conversation)
-    recorder = Recorder(stage_list, problem, outcome, task, Extent(all_traces=True))
+    recorder = Recorder(stage_list, problem, outcome, task, RecordingOptions(all_traces=True))
     return await recorder.complete(context)
 
 

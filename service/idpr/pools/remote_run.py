@@ -12,13 +12,13 @@ import msgspec
 from idpr.conversation import Json
 from idpr.errors import BadInput, IdprError, Mismatch, NotFound, WorkerError
 from idpr.pools.archives import CHUNK, unpack
-from idpr.pools.endpoint import Endpoint
 from idpr.pools.importing.replies import LOGGED
-from idpr.pools.job_writes import Finished
-from idpr.pools.jobs import Item, Job, Jobs, pages
+from idpr.pools.job_writes import FinishedProblem
+from idpr.pools.jobs import Job, Jobs, WaitingProblem, pages
 from idpr.pools.progress import JobProgress
 from idpr.pools.reuse import still_valid
 from idpr.pools.runner import skipped
+from idpr.pools.service_client import ServiceClient
 from idpr.pools.store import read_outcomes
 from idpr.pools.thinning import is_drawn
 from idpr.profiles import same_stages
@@ -34,7 +34,7 @@ class RemoteRun:
     """The batch's id is kept with the job, so a second `collect` picks the same batch up."""
 
     def __init__(
-        self, jobs: Jobs, job: Job, service: Endpoint, show: Callable[[JobProgress], None]
+        self, jobs: Jobs, job: Job, service: ServiceClient, show: Callable[[JobProgress], None]
     ) -> None:
         assert job.header, "the workspace has been started"
         self._jobs = jobs
@@ -63,8 +63,8 @@ class RemoteRun:
             if not file.tell():
                 return None
             file.seek(0)
-            extent = self._job.extent
-            query = {"samples": extent.samples, "all_traces": int(extent.all_traces)}
+            options = self._job.options
+            query = {"samples": options.samples, "all_traces": int(options.all_traces)}
             return str(
                 (await self._service.json("POST", "/batches", data=file, params=query))["id"]
             )
@@ -72,26 +72,28 @@ class RemoteRun:
     async def _write_missing(self, file: BinaryIO) -> None:
         async for item in self._waiting():
             if whole := self._whole(item):
-                await self._jobs.finish(self._job.id, self._header, [Finished(item.row, whole)])
+                await self._jobs.finish(
+                    self._job.id, self._header, [FinishedProblem(item.row, whole)]
+                )
             elif item.outcome and item.outcome.request_id.startswith(LOGGED):
                 raise BadInput(KEEPS_NO_IMPORTS)
             else:
                 file.write(msgspec.json.encode(_row(item.problem)) + b"\n")
 
-    def _whole(self, item: Item) -> Outcome | None:
+    def _whole(self, item: WaitingProblem) -> Outcome | None:
         """Give the item's outcome if nothing of it has to be recorded again."""
         if not (item.outcome and item.header):
             return None
         *drafts, slow = self._header.fingerprints
-        kept, extent = still_valid(item.outcome, item.header, self._header), self._job.extent
+        kept, options = still_valid(item.outcome, item.header, self._header), self._job.options
         if kept != item.outcome or not same_stages(item.header.fingerprints[-1:], [slow]):
             return None
-        if extent.all_traces:
+        if options.all_traces:
             kept = replace(kept, slow_probability=1.0)
         needed = [*drafts, slow] if is_drawn(kept.id, kept.slow_probability) else drafts
         if any(each.stage not in kept.stages for each in needed):
             return None
-        return kept if len(kept.stages[drafts[0].stage].samples) >= extent.samples else None
+        return kept if len(kept.stages[drafts[0].stage].samples) >= options.samples else None
 
     async def _follow(self, batch: str) -> None:
         wait, progress = 0.05, None
@@ -126,7 +128,7 @@ class RemoteRun:
                 placed = self._jobs.placed(self._job.id, [outcome for _, outcome in page])
                 await self._jobs.finish(self._job.id, self._header, placed)
 
-    async def _waiting(self) -> AsyncIterator[Item]:
+    async def _waiting(self) -> AsyncIterator[WaitingProblem]:
         after = 0
         while page := self._jobs.waiting(self._job.id, after):
             for item in page:

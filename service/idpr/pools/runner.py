@@ -11,9 +11,9 @@ import msgspec
 from idpr.errors import BadInput, IdprError, Mismatch, WorkerError
 from idpr.pools.headers import Header
 from idpr.pools.intake import why_uncovered
-from idpr.pools.job_writes import Finished
-from idpr.pools.jobs import Item, Job, Jobs
-from idpr.pools.progress import JobProgress, Pace
+from idpr.pools.job_writes import FinishedProblem
+from idpr.pools.jobs import Job, Jobs, WaitingProblem
+from idpr.pools.progress import JobProgress, RateMeter
 from idpr.pools.recorder import Recorder
 from idpr.pools.reuse import still_valid
 from idpr.profiles import IDENTITY, NUMERICS, differences, same_stages
@@ -40,13 +40,13 @@ def header_of(stage_list: StageList, task: str | None = None) -> Header:
     )
 
 
-def skipped(item: Item, header: Header) -> Finished:
+def skipped(item: WaitingProblem, header: Header) -> FinishedProblem:
     """Leave a problem out, but keep a slow reply that was paid for before."""
     if item.outcome and item.header:
         kept = still_valid(item.outcome, item.header, header)
         if kept == item.outcome or header.fingerprints[-1].stage in kept.stages:
-            return Finished(item.row, kept, skipped=True)
-    return Finished(item.row, None, skipped=True)
+            return FinishedProblem(item.row, kept, skipped=True)
+    return FinishedProblem(item.row, None, skipped=True)
 
 
 class JobRunner:
@@ -65,8 +65,8 @@ class JobRunner:
         self._stage_list = stage_list
         self._task = task
         self._account = account
-        self._pace = Pace()
-        self._finished: list[Finished] = []
+        self._pace = RateMeter()
+        self._finished: list[FinishedProblem] = []
         self._trouble: str | None = None
 
     async def progress(self) -> JobProgress:
@@ -99,7 +99,7 @@ class JobRunner:
         room = asyncio.Semaphore(sum(slots) if remote else slots[-1])
         async with asyncio.TaskGroup() as group:
 
-            def page_after(row: int) -> asyncio.Task[list[Item]]:
+            def page_after(row: int) -> asyncio.Task[list[WaitingProblem]]:
                 return group.create_task(asyncio.to_thread(self._jobs.waiting, self.job.id, row))
 
             coming = page_after(0)
@@ -110,22 +110,24 @@ class JobRunner:
                     task = group.create_task(self._finish(item, header))
                     task.add_done_callback(lambda _: room.release())
 
-    async def _finish(self, item: Item, header: Header) -> None:
+    async def _finish(self, item: WaitingProblem, header: Header) -> None:
         outcome = await self._record(item, header)
         self._check(header)
-        self._finished.append(Finished(item.row, outcome) if outcome else skipped(item, header))
+        self._finished.append(
+            FinishedProblem(item.row, outcome) if outcome else skipped(item, header)
+        )
         if len(self._finished) == 1:  # the first to finish stores those that follow it closely
             await asyncio.sleep(GATHER)
             results, self._finished = self._finished, []
             await self._jobs.finish(self.job.id, header, results)
 
-    async def _record(self, item: Item, header: Header) -> Outcome | None:
+    async def _record(self, item: WaitingProblem, header: Header) -> Outcome | None:
         if why_uncovered(item.problem.conversation, self._task):
             return None
         outcome = Outcome(item.problem.id)
         if item.outcome and item.header:
             outcome = still_valid(item.outcome, item.header, header)
-        recorder = Recorder(self._stage_list, item.problem, outcome, self._task, self.job.extent)
+        recorder = Recorder(self._stage_list, item.problem, outcome, self._task, self.job.options)
         worker_answered, own_failures = False, 0
         for tries in count(1):
             context = RequestContext(f"{self.job.id}-{item.row}", background=True, task=self._task)

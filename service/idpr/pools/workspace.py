@@ -12,7 +12,7 @@ import msgspec
 from idpr.errors import BadInput
 from idpr.pools.headers import Header
 from idpr.pools.jobs import Job, Jobs
-from idpr.pools.recorder import Extent
+from idpr.pools.recorder import RecordingOptions
 from idpr.pools.reuse import changes, continued
 from idpr.pools.store import (
     OUTCOMES,
@@ -101,12 +101,12 @@ class Workspace:
                 f"{PROBLEMS} nor in the files; name the files that they came from."
             )
 
-    def start(self, header: Header, task: Task, extent: Extent) -> None:
+    def start(self, header: Header, task: Task, options: RecordingOptions) -> None:
         for old in self.headers:
             header = continued(old, header)
         if found := self._changes(header):
             log.warning("Recording again what has changed: %s.", "; ".join(found))
-        self.jobs.plan(self._job_id, task.name, extent)
+        self.jobs.plan(self._job_id, task.name, options)
         self.jobs.reopen(self._job_id, header)
         self._task = task
 

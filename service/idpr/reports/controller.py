@@ -9,9 +9,16 @@ import numpy as np
 from idpr.calibration import Interval, mean_interval
 from idpr.policy.controller import Certificate, Controller, Measure
 from idpr.records import Price
-from idpr.reports.methods import Figures, compare, play_methods, play_rival, rankings
+from idpr.reports.methods import MethodFigures, compare, play_methods, play_rival, rankings
 from idpr.training.fit_results import FitResults
-from idpr.training.held_out import ANSWERED, GAVE_UP, NOT_STOPPED, Array, HeldOutResults, Played
+from idpr.training.held_out import (
+    ANSWERED,
+    GAVE_UP,
+    NOT_STOPPED,
+    Array,
+    HeldOutResults,
+    MethodResults,
+)
 from idpr.training.operating import curve_points
 from idpr.training.segments import segments, source_rows
 from idpr.training.usage import CACHED, PROMPT, price_table
@@ -73,8 +80,8 @@ class ControllerReport:
     notes: list[str]
     segments: list[SegmentLoss]  # the worst first
     other_sources: list[SegmentLoss]  # those too small to be judged, or the only one
-    methods: dict[str, Figures]
-    sources: dict[str, dict[str, Figures]]
+    methods: dict[str, MethodFigures]
+    sources: dict[str, dict[str, MethodFigures]]
     source_problems: dict[str, int]
     events: dict[str, float]  # shares of the requests
     write_up_tokens: float  # a request: the part of the policy's that `answer_only` spares
@@ -141,7 +148,7 @@ def make_report(
     )
 
 
-def spot(played: Played) -> CurveSpot:
+def spot(played: MethodResults) -> CurveSpot:
     means = (float(each.mean()) for each in (played.slow_tokens, played.generated, played.right))
     return CurveSpot(*means)
 
@@ -167,7 +174,9 @@ def _largest_sources(results: FitResults) -> dict[str, Array]:
     return {results.sources[n] or "(none)": results.test.source == n for n in largest}
 
 
-def _losses(test: HeldOutResults, policy: Played, parts: dict[str, Array]) -> list[SegmentLoss]:
+def _losses(
+    test: HeldOutResults, policy: MethodResults, parts: dict[str, Array]
+) -> list[SegmentLoss]:
     losses, found = test.losses(policy.right), []
     for name, rows in parts.items():
         loss = mean_interval(losses[rows], test.unit[rows])
@@ -176,7 +185,7 @@ def _losses(test: HeldOutResults, policy: Played, parts: dict[str, Array]) -> li
 
 
 def _bills(
-    methods: dict[str, Played], traffic: DailyTraffic, results: FitResults
+    methods: dict[str, MethodResults], traffic: DailyTraffic, results: FitResults
 ) -> tuple[dict[str, Bill], list[str]]:
     """Bill each method at the prices given, or else the pool's, and note a stage that has none."""
     fast = Price(prompt=traffic.fast_prompt_price, output=traffic.fast_output_price)

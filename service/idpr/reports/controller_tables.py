@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from idpr.reports.controller import LEAST_ROWS, MOST_SOURCES, ControllerReport, SegmentLoss
 from idpr.reports.controller_sentences import money, opening, points
-from idpr.reports.methods import Figures
+from idpr.reports.methods import MethodFigures
 from idpr.reports.table import Table, printable
 from idpr.reports.terminal import print_sentences, print_tables
 
@@ -110,7 +110,7 @@ def _events_table(report: ControllerReport) -> Table:
     return Table("Along the way", "", ["Event", "Requests"], rows)
 
 
-def results_table(methods: Mapping[str, Figures], measure: str, title: str) -> Table:
+def results_table(methods: Mapping[str, MethodFigures], measure: str, title: str) -> Table:
     head = ["Method", "Slow rate", measure.title(), "Gain", "Slow tokens", "All tokens", "Utility"]
     caption = (
         "The slow rate is the share of requests that reach the slow stage, and rivals are given "
@@ -121,7 +121,7 @@ def results_table(methods: Mapping[str, Figures], measure: str, title: str) -> T
     return Table(title, caption, head, rows, highlight="policy")
 
 
-def calls_table(methods: Mapping[str, Figures], measure: str) -> Table:
+def calls_table(methods: Mapping[str, MethodFigures], measure: str) -> Table:
     rows = [
         [
             name,
@@ -140,7 +140,7 @@ def calls_table(methods: Mapping[str, Figures], measure: str) -> Table:
     return Table("What the slow calls did", caption, head, rows, highlight="policy")
 
 
-def _results(each: Figures) -> list[str]:
+def _results(each: MethodFigures) -> list[str]:
     return [
         f"{each.slow_rate:.1%}",
         f"{each.accuracy:.1%}",

@@ -6,7 +6,7 @@ import numpy as np
 
 from idpr.calibration import Interval, paired_interval
 from idpr.training.curves import Ranking
-from idpr.training.held_out import FULL, Array, HeldOutResults, Played, Point
+from idpr.training.held_out import FULL, Array, HeldOutResults, MethodResults, Point
 from idpr.training.usage import GENERATED
 
 TOKEN_PRICE = 3e-5  # λ of the paper's utility, as its Table 1 implies; α is 1
@@ -15,7 +15,7 @@ ROUTERS = ("prompt_only", "random")  # these choose before any call, and so wast
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
+class MethodFigures:
     """Means per request."""
 
     accuracy: float
@@ -39,11 +39,15 @@ def rankings(results: HeldOutResults) -> dict[str, Ranking]:
     return {name: Ranking(each, gain, cost) for name, each in scores.items()}
 
 
-def play_rival(results: HeldOutResults, name: str, ranking: Ranking, slow_calls: float) -> Played:
+def play_rival(
+    results: HeldOutResults, name: str, ranking: Ranking, slow_calls: float
+) -> MethodResults:
     return results.route(ranking.top(slow_calls), drafts_first=name not in ROUTERS)
 
 
-def play_methods(results: HeldOutResults, policy: Played, stages: list[str]) -> dict[str, Played]:
+def play_methods(
+    results: HeldOutResults, policy: MethodResults, stages: list[str]
+) -> dict[str, MethodResults]:
     """Give each rival as many slow calls as the policy made."""
     ranked, nobody = rankings(results), np.zeros(len(results))
     oracle = 1.0 * (ranked.pop("oracle").gain > 0)
@@ -60,7 +64,9 @@ def play_methods(results: HeldOutResults, policy: Played, stages: list[str]) -> 
     }
 
 
-def compare(methods: dict[str, Played], units: Array, rows: Array | slice) -> dict[str, Figures]:
+def compare(
+    methods: dict[str, MethodResults], units: Array, rows: Array | slice
+) -> dict[str, MethodFigures]:
     policy, fast = methods["policy"].right[rows], methods["always_fast"].right[rows]
     figures = {}
     for name, played in methods.items():
@@ -70,7 +76,7 @@ def compare(methods: dict[str, Played], units: Array, rows: Array | slice) -> di
         )
         tokens = float(played.generated[rows].mean())
         lead = paired_interval(policy, played.right[rows], units[rows])
-        figures[name] = Figures(
+        figures[name] = MethodFigures(
             accuracy=right,
             gain=right - float(fast.mean()),
             slow_rate=slow,

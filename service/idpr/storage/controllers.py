@@ -21,7 +21,7 @@ from idpr.policy.novelty import VOCABULARY
 from idpr.storage.format_1 import upgrade_controller
 from idpr.storage.formats import Versioned, check_format, format_of
 from idpr.storage.manifests import checksum, copy_folder, read_tensors, write_folder
-from idpr.storage.tensor_json import Stored, Tensors
+from idpr.storage.tensor_json import TensorRecord, Tensors
 
 T = TypeVar("T")
 
@@ -43,10 +43,10 @@ class _Manifest(Versioned):
 
 def save_controller(folder: Path, controller: Controller, results: object = None) -> None:
     """The results are what `report` and a change of operating point need; no gateway reads them."""
-    stored, study = Stored.of(controller), None
+    stored, study = TensorRecord.of(controller), None
     weights = safetensors.numpy.save(stored.tensors)
     if results is not None:
-        tables = Stored.of(results)
+        tables = TensorRecord.of(results)
         layout = np.frombuffer(msgspec.json.encode(tables.record), np.uint8)
         study = safetensors.numpy.save(tables.tensors | {"json": layout})
     sums = checksum(weights), checksum(study) if study else None
@@ -71,7 +71,7 @@ def load_controller(folder: Path) -> Controller:
     """Read a controller, and refuse one that could not decide every request."""
     manifest = _manifest(folder)
     try:
-        stored = Stored(manifest.controller, _tensors(folder, "weights", manifest.weights))
+        stored = TensorRecord(manifest.controller, _tensors(folder, "weights", manifest.weights))
     except BadInput:
         if _manifest(folder).weights == manifest.weights:
             raise
@@ -97,13 +97,13 @@ def fitted_task(folder: Path) -> str | None:
     return task if isinstance(task, str) else None
 
 
-def load_stored_fit(folder: Path, kind: type[T], upgrade: Callable[[Stored], None]) -> T:
+def load_stored_fit(folder: Path, kind: type[T], upgrade: Callable[[TensorRecord], None]) -> T:
     manifest = _manifest(folder)
     if manifest.study is None:
         raise BadInput(f"{folder} holds no held-out results. `idpr fit` writes them.")
     tensors = _tensors(folder, "study", manifest.study)
     with _reporting_damage(folder):
-        stored = Stored(msgspec.json.decode(tensors["json"].tobytes()), tensors)
+        stored = TensorRecord(msgspec.json.decode(tensors["json"].tobytes()), tensors)
         if manifest.format == 1:
             upgrade(stored)
         return stored.as_type(kind)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from idpr.policy.novelty import GENERIC_SETTING, ODD_SETTING, VOCABULARY
-from idpr.storage.tensor_json import Stored
+from idpr.storage.tensor_json import TensorRecord
 
 VERSIONS = {"evidence": 1, "task": 1}
 
 
-def upgrade_controller(stored: Stored) -> None:
+def upgrade_controller(stored: TensorRecord) -> None:
     """Under a limit on the loss it stops giving up, as today's do; a budget still may."""
     controller = stored.record
     controller["versions"] = VERSIONS
@@ -23,7 +23,7 @@ def upgrade_controller(stored: Stored) -> None:
         upgrade_novelty(policy["novelty"], stored)
 
 
-def upgrade_novelty(novelty: dict[str, Any], stored: Stored) -> None:
+def upgrade_novelty(novelty: dict[str, Any], stored: TensorRecord) -> None:
     """Its pool held bare questions only."""
     novelty["usual"].append(GENERIC_SETTING)
     novelty["settings"] = stored.add(np.zeros(VOCABULARY, np.uint8))

@@ -16,14 +16,14 @@ Tensors = dict[str, np.ndarray[Any, Any]]
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class TensorRecord:
     """A record as plain JSON values, which an upgrade may change before it is given its types."""
 
     record: dict[str, Any]
     tensors: Tensors
 
     @classmethod
-    def of(cls, record: object) -> "Stored":
+    def of(cls, record: object) -> "TensorRecord":
         stored = cls({}, {})
 
         def name(value: Any) -> Any:
@@ -40,7 +40,7 @@ class Stored:
         return safetensors.numpy.save(self.tensors | {"json": layout})
 
     @classmethod
-    def unpacked(cls, packed: bytes) -> "Stored":
+    def unpacked(cls, packed: bytes) -> "TensorRecord":
         tensors = safetensors.numpy.load(packed)
         return cls(msgspec.json.decode(tensors["json"].tobytes()), tensors)
 

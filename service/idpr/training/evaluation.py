@@ -29,12 +29,12 @@ from idpr.training.held_out import (
     SlowResults,
     join,
 )
-from idpr.training.parts import Parts
+from idpr.training.parts import PolicyParts
 from idpr.training.rivals import rival_scores
 from idpr.training.usage import CACHED, GENERATED, PROMPT, TokenCounts, token_counts
 
 
-def evaluate(parts: Parts, examples: Sequence[Example], header: Header) -> HeldOutResults:
+def evaluate(parts: PolicyParts, examples: Sequence[Example], header: Header) -> HeldOutResults:
     familiar = np.array([parts.novelty.accepts(each.outline) for each in examples])
     stages = range(len(examples[0].drafts))
     scored = np.zeros((len(examples), len(stages), 3))
@@ -74,7 +74,7 @@ def evaluate(parts: Parts, examples: Sequence[Example], header: Header) -> HeldO
 
 
 def score_drafts(
-    parts: Parts, scorer: Scorer, examples: Sequence[Example], stage: int, familiar: Floats
+    parts: PolicyParts, scorer: Scorer, examples: Sequence[Example], stage: int, familiar: Floats
 ) -> Floats:
     """Give each draft of a stage its score per token, its score per call and its chance."""
     scored = np.tile([NEVER_RELEASED, NEVER_RELEASED, 0.0], (len(examples), 1))
@@ -98,12 +98,12 @@ def _always_slow(example: Example, shares_cache: bool) -> TokenCounts:
     return tokens * example.weight
 
 
-def _write_up(parts: Parts, trace: GradedTrace | None) -> float:
+def _write_up(parts: PolicyParts, trace: GradedTrace | None) -> float:
     return parts.write_up if trace is None or trace.write_up is None else trace.write_up
 
 
 def _slow_results(
-    parts: Parts, examples: Sequence[Example], familiar: Floats, always_slow: TokenCounts
+    parts: PolicyParts, examples: Sequence[Example], familiar: Floats, always_slow: TokenCounts
 ) -> tuple[SlowResults, SlowResults]:
     """Give the results of a stop rule that never gives up, and of one that may."""
     shape = (len(examples), FIRST_STOP + (len(STOP_PRICES) if parts.stop else 0))
@@ -128,7 +128,7 @@ def _slow_results(
 
 
 def _slow_alone(
-    parts: Parts, examples: Sequence[Example], familiar: Floats, always_slow: TokenCounts
+    parts: PolicyParts, examples: Sequence[Example], familiar: Floats, always_slow: TokenCounts
 ) -> SlowResults | None:
     if parts.stop_alone is None:
         return None
@@ -144,7 +144,7 @@ def _widened(by_level: Floats, levels: int) -> Floats:
     return by_level[np.minimum(np.arange(levels), len(by_level) - 1)]
 
 
-def _deliberate(parts: Parts, example: Example, trace: GradedTrace) -> list[SlowResults]:
+def _deliberate(parts: PolicyParts, example: Example, trace: GradedTrace) -> list[SlowResults]:
     """Give one row's results by level, without and with giving up."""
     choice, draft = parts.choice or FinalChoice(), example.drafts[-1]
     swaps = choice.prefers_draft(trace.occasion, trace.evidence, trace.key, draft.evidence)

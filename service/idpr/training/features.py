@@ -12,7 +12,7 @@ from idpr.policy.evidence import TERMS, Evidence
 from idpr.policy.model import Floats, table
 from idpr.policy.scorer import Encoder
 from idpr.training.examples import Example, Flags, GradedDraft
-from idpr.training.linear import Inputs
+from idpr.training.linear import ScaledEvidence
 from idpr.training.usage import GENERATED
 
 Pair = tuple[GradedDraft, Example]
@@ -22,7 +22,7 @@ LEAST_USES = 3  # a rarer word or piece of evidence teaches nothing
 
 @dataclass(frozen=True, slots=True)
 class Features:
-    inputs: Inputs
+    inputs: ScaledEvidence
     text: sparse.csr_matrix  # the columns of the text's vector that are in use
     columns: NDArray[np.intp]
     width: int  # of that vector
@@ -44,7 +44,7 @@ class Features:
         log_cost = np.log1p([each.tokens[GENERATED] if each else 0 for each in traces])
         slow_penalty = np.array([each.penalty if each else 0 for each in traces])
         return cls(
-            inputs=Inputs.of(names, table(names, [each.values for each in evidence])),
+            inputs=ScaledEvidence.of(names, table(names, [each.values for each in evidence])),
             text=text[:, columns],
             columns=columns,
             width=text.shape[1],

@@ -10,14 +10,14 @@ from idpr.calibration import grouped_folds, mean_interval
 from idpr.policy.choice import FinalChoice, Occasion, is_contested, weigh_contest
 from idpr.policy.model import Floats, Model, table
 from idpr.training.examples import Example, Flags
-from idpr.training.linear import Inputs, logistic
+from idpr.training.linear import ScaledEvidence, logistic
 
 INVERSE_PENALTY = 0.02
 FOLDS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Contests:
+class DisputedAnswers:
     """The cases in which exactly one of the draft's and the slow stage's answers is right."""
 
     features: list[str]
@@ -27,7 +27,7 @@ class Contests:
     unit: Floats
 
     @classmethod
-    def of(cls, examples: Sequence[Example], occasion: Occasion) -> "Contests":
+    def of(cls, examples: Sequence[Example], occasion: Occasion) -> "DisputedAnswers":
         found = [(each, evidence) for each in examples for evidence in _telling(each, occasion)]
         features = sorted({name for _, evidence in found for name in evidence})
         return cls(
@@ -41,29 +41,29 @@ class Contests:
     def fit(self, rows: Flags | slice) -> Model | None:
         if not self.draft_wins[rows].any():
             return None
-        inputs = Inputs.of(self.features, self.values[rows])
+        inputs = ScaledEvidence.of(self.features, self.values[rows])
         head = logistic(inputs.scaled, self.draft_wins[rows], INVERSE_PENALTY, self.weight[rows])
         return inputs.linear([head])
 
 
 def useful_occasions(examples: Sequence[Example], seed: int) -> list[Occasion]:
     """Name the occasions on which choosing the draft clearly wins, by cross-validation."""
-    return [each for each in get_args(Occasion) if _wins(Contests.of(examples, each), seed)]
+    return [each for each in get_args(Occasion) if _wins(DisputedAnswers.of(examples, each), seed)]
 
 
 def fit_choice(examples: Sequence[Example], occasions: Sequence[Occasion]) -> FinalChoice | None:
-    models = {str(each): Contests.of(examples, each).fit(slice(None)) for each in occasions}
+    models = {str(each): DisputedAnswers.of(examples, each).fit(slice(None)) for each in occasions}
     return FinalChoice(**models) if any(models.values()) else None
 
 
-def _wins(contests: Contests, seed: int) -> bool:
-    folds, gains = grouped_folds(contests.unit, FOLDS, seed), np.zeros(len(contests.unit))
+def _wins(disputes: DisputedAnswers, seed: int) -> bool:
+    folds, gains = grouped_folds(disputes.unit, FOLDS, seed), np.zeros(len(disputes.unit))
     for fold in np.unique(folds):
-        if model := contests.fit(folds != fold):
-            columns = [contests.features.index(name) for name in model.features]
-            chosen = (folds == fold) & (model(contests.values[:, columns])[:, 0] > 0)
-            gains[chosen] = np.where(contests.draft_wins, contests.weight, -1)[chosen]
-    return bool(gains.any()) and mean_interval(gains, contests.unit, confidence=0.9).low > 0
+        if model := disputes.fit(folds != fold):
+            columns = [disputes.features.index(name) for name in model.features]
+            chosen = (folds == fold) & (model(disputes.values[:, columns])[:, 0] > 0)
+            gains[chosen] = np.where(disputes.draft_wins, disputes.weight, -1)[chosen]
+    return bool(gains.any()) and mean_interval(gains, disputes.unit, confidence=0.9).low > 0
 
 
 def _telling(example: Example, occasion: Occasion) -> Iterator[dict[str, float]]:

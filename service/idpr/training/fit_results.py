@@ -8,7 +8,7 @@ from idpr.pools.headers import Header
 from idpr.storage.controllers import load_stored_fit
 from idpr.training.format_1 import upgrade_fit
 from idpr.training.held_out import HeldOutResults, Point
-from idpr.training.parts import Parts
+from idpr.training.parts import PolicyParts
 from idpr.training.seen import SeenKeys
 
 
@@ -21,7 +21,7 @@ class FitResults:
     sources: tuple[str, ...]
     left_out: dict[str, int]
     training_rows: int
-    parts: Parts
+    parts: PolicyParts
     tuning: HeldOutResults
     calibration: HeldOutResults | None  # an uncertified fit trains on these rows instead
     test: HeldOutResults

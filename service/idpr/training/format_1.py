@@ -6,12 +6,12 @@ import numpy as np
 
 from idpr.policy.shortcuts import EVEN_CHANCE
 from idpr.storage.format_1 import VERSIONS, upgrade_novelty
-from idpr.storage.tensor_json import Stored
+from idpr.storage.tensor_json import TensorRecord
 from idpr.training.held_out import FULL
 from idpr.training.seen import SeenKeys
 
 
-def upgrade_fit(stored: Stored) -> None:
+def upgrade_fit(stored: TensorRecord) -> None:
     """Those results gave up on hopeless questions, and knew no chance and no length of question."""
     fit = stored.record
     seen = SeenKeys.of([*fit.pop("seen_ids"), *stored.tensors[fit.pop("seen_keys")].tolist()])
@@ -31,7 +31,7 @@ def upgrade_fit(stored: Stored) -> None:
             _upgrade_results(fit[split], stored)
 
 
-def _upgrade_results(results: dict[str, Any], stored: Stored) -> None:
+def _upgrade_results(results: dict[str, Any], stored: TensorRecord) -> None:
     drafts, slow = results["drafts"], results["slow"]
     for table in (drafts, slow):
         generated, prompt = (stored.tensors[table.pop(key)] for key in ("tokens", "prompt_tokens"))

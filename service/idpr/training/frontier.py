@@ -10,7 +10,7 @@ from idpr.policy.model import Floats
 from idpr.training.held_out import FIRST_STOP, FULL, NEVER_RELEASED, Array, HeldOutResults, Point
 from idpr.training.usage import GENERATED
 
-Index = tuple[int, int, int]  # of the earlier gates' thresholds, the last gate's, and the level
+GridIndex = tuple[int, int, int]  # of the earlier gates' thresholds, the last gate's, and the level
 EARLY_STEPS, STEPS = 40, 500
 STRIDE = (1, 3, 1)  # from one point of the path to the next
 # Neighbours on each side that are averaged, so that the path does not chase lucky rows.
@@ -18,7 +18,7 @@ SMOOTHING = (2, 20, 3)
 
 
 @dataclass(frozen=True, slots=True)
-class Surface:
+class PointGrid:
     """The means of held-out results over a grid of operating points."""
 
     early: Floats  # thresholds, by index and stage
@@ -33,7 +33,7 @@ class Surface:
     rules: Point  # how all of its points score, and whether they give up
 
     @classmethod
-    def of(cls, results: HeldOutResults, prices: Floats, rules: Point) -> "Surface":
+    def of(cls, results: HeldOutResults, prices: Floats, rules: Point) -> "PointGrid":
         drafts, slow = results.drafts, results.slow_results(rules)
         *earlier, scores = (
             np.where(
@@ -78,7 +78,7 @@ class Surface:
         baseline = float(always.right.mean()), float(always.cost(prices).mean())
         return cls(early, last, right, smooth_right, rate, tokens, cost, *baseline, rules)
 
-    def point(self, index: Index) -> Point:
+    def point(self, index: GridIndex) -> Point:
         early, last, level = index
         if self.rules.skips_drafts:
             return replace(self.rules, level=level)
@@ -90,10 +90,10 @@ class Surface:
         within = self.smooth_right >= self.always_slow_right - loss - 1e-9
         return float(self.cost[within].min(initial=np.inf))
 
-    def path(self) -> list[Index]:
+    def path(self) -> list[GridIndex]:
         """Go through the points that are best at some price of a token, leaving no gaps."""
         corners = [(0, 0, 0), *_hull(_smooth(self.cost), self.smooth_right)]
-        path: dict[Index, None] = {}
+        path: dict[GridIndex, None] = {}
         for start, end in pairwise(corners):
             steps = int(np.ceil(np.max(np.abs(np.subtract(end, start)) / STRIDE)))
             for early, last, level in np.linspace(start, end, steps + 1).round().astype(int):
@@ -101,9 +101,9 @@ class Surface:
         return [index for index in path if self.cost[index] < self.always_slow_cost * (1 - 1e-6)]
 
 
-def _smooth(surface: Floats) -> Floats:
+def _smooth(grid: Floats) -> Floats:
     """Average along each axis; the edges stay as they are, and so do the levels without stops."""
-    smoothed = surface.copy()
+    smoothed = grid.copy()
     for axis, reach in enumerate(SMOOTHING):
         part = np.moveaxis(smoothed[..., FIRST_STOP:] if axis == 2 else smoothed, axis, 0)
         if len(part) > reach:
@@ -123,7 +123,7 @@ def _thresholds(scores: Floats, steps: int, rules: Point) -> Floats:
     return np.concatenate([[-1], np.quantile(usable, np.arange(1, steps) / steps), [highest]])
 
 
-def _hull(cost: Floats, right: Floats) -> list[Index]:
+def _hull(cost: Floats, right: Floats) -> list[GridIndex]:
     """Give the corners of the upper concave hull, from the most accurate to the cheapest."""
     costs, rights = (cost / (cost.max() or 1)).ravel().round(9), right.ravel().round(9)
     order = np.lexsort((-rights, costs))
@@ -140,6 +140,6 @@ def _hull(cost: Floats, right: Floats) -> list[Index]:
     return [unravel(flat, cost) for flat in reversed(hull)]
 
 
-def unravel(flat: int, surface: Floats) -> Index:
-    early, last, level = map(int, np.unravel_index(flat, surface.shape))
+def unravel(flat: int, grid: Floats) -> GridIndex:
+    early, last, level = map(int, np.unravel_index(flat, grid.shape))
     return early, last, level

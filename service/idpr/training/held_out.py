@@ -61,7 +61,7 @@ class SlowResults:
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class MethodResults:
     """One method's results by row; they are chances where it draws lots."""
 
     right: Floats
@@ -118,7 +118,7 @@ class HeldOutResults:
         released: Array = takes_shortcut(scores, chances, threshold, like.gives_up)
         return released & (not like.skips_drafts)
 
-    def play(self, point: Point) -> Played:
+    def play(self, point: Point) -> MethodResults:
         slow = self.slow_results(point)
         asked = np.zeros(self.drafts.right.shape)
         waiting, right = np.ones(len(self), dtype=bool), slow.right[:, point.level]
@@ -130,7 +130,7 @@ class HeldOutResults:
         tokens = self.always_slow if point.is_always_slow else slow.tokens[:, point.level]
         return self._played(right, waiting, asked, slow.right[:, point.level], tokens)
 
-    def route(self, slow: Floats, stage: int = 0, *, drafts_first: bool = True) -> Played:
+    def route(self, slow: Floats, stage: int = 0, *, drafts_first: bool = True) -> MethodResults:
         """Play one draft stage, and a full trace with the given chances."""
         asked = np.zeros(self.drafts.right.shape)
         asked[:, stage] = 1 if drafts_first else 1 - slow
@@ -149,10 +149,10 @@ class HeldOutResults:
 
     def _played(
         self, right: Array, slow: Array, asked: Array, slow_right: Array, slow_tokens: Array
-    ) -> Played:
+    ) -> MethodResults:
         first, slow = self.drafts.right[:, 0].astype(float), slow.astype(float)
         by_stage = np.concatenate([self.drafts.tokens, slow_tokens[:, None]], axis=1)
-        return Played(
+        return MethodResults(
             right=right.astype(float),
             slow=slow,
             fixed=slow * slow_right * (1 - first),

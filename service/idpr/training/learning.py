@@ -19,7 +19,7 @@ from idpr.training.examples import Example
 from idpr.training.familiarity import fit_novelty
 from idpr.training.final_choice import fit_choice, useful_occasions
 from idpr.training.held_out import FULL, HeldOutResults, join
-from idpr.training.parts import Parts
+from idpr.training.parts import PolicyParts
 from idpr.training.pool_checks import grades_cover_prose
 from idpr.training.rivals import fit_rivals
 from idpr.training.scorers import choose_kind, fit_scorers, possible_kinds
@@ -50,10 +50,10 @@ class FitPlan:
     releases_prose: bool
     options: FitOptions
 
-    def fit_without_scorers(self, examples: Sequence[Example]) -> Parts:
+    def fit_without_scorers(self, examples: Sequence[Example]) -> PolicyParts:
         traces = [each.slow for each in examples if each.slow]
         write_ups = [each.write_up for each in traces if each.write_up is not None]
-        return Parts(
+        return PolicyParts(
             task=self.task,
             scorers=(),
             novelty=fit_novelty([e.outline for e in examples], [e.unit for e in examples]),
@@ -73,7 +73,7 @@ class FitPlan:
 
 def learn(
     training: Sequence[Example], task: Task, header: Header, options: FitOptions
-) -> tuple[Parts, HeldOutResults]:
+) -> tuple[PolicyParts, HeldOutResults]:
     """Give the parts, and the tuning results: each fold's rows under parts that never saw them."""
     if options.encoder:  # every fold reads the same texts
         encoder = Encoder(options.encoder.name, cache(options.encoder.encode))

@@ -15,7 +15,7 @@ from idpr.policy.model import Floats, Model, squeeze, standardise
 
 
 @dataclass(frozen=True, slots=True)
-class Inputs:
+class ScaledEvidence:
     """The evidence that varies, standardised."""
 
     features: tuple[str, ...]
@@ -24,7 +24,7 @@ class Inputs:
     scaled: Floats
 
     @classmethod
-    def of(cls, features: Sequence[str], values: Floats) -> "Inputs":
+    def of(cls, features: Sequence[str], values: Floats) -> "ScaledEvidence":
         """Leave out evidence that most rows lack; the other rows' gaps become the mean."""
         kept = np.flatnonzero(2 * np.isfinite(values).sum(axis=0) > len(values))
         spread = np.nanstd(squeeze(values[:, kept]), axis=0)

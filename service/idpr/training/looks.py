@@ -26,7 +26,7 @@ def confidence_of_look(look: int, first_share: float = FIRST_SHARE) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class Looks:
+class FitHistory:
     """The states of a pool in which it has been tested, for one seed."""
 
     path: Path
@@ -35,7 +35,7 @@ class Looks:
     state: str
 
     @classmethod
-    def of(cls, folder: Path, pool: Pool, seed: int) -> "Looks":
+    def of(cls, folder: Path, pool: Pool, seed: int) -> "FitHistory":
         path, by_seed = folder / LOOKS, {}
         if path.exists():
             try:

@@ -17,7 +17,7 @@ from idpr.policy.controller import Certificate
 from idpr.policy.model import Floats
 from idpr.pools.splits import CALIBRATION_SHARE
 from idpr.profiles import Objective
-from idpr.training.frontier import Index, Surface, unravel
+from idpr.training.frontier import GridIndex, PointGrid, unravel
 from idpr.training.held_out import FIRST_STOP, FULL, Array, HeldOutResults, Point, join
 from idpr.training.looks import confidence_of_look
 from idpr.training.segments import ALLOWANCE, LEAST_ROWS, sacrificed, segments
@@ -29,14 +29,14 @@ WORTHWHILE = 0.1  # the saving for which the needed size of a pool is estimated
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class SelectedPoint:
     point: Point
     certificate: Certificate | None = None
     notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Selector:
+class PointSelector:
     """The held-out results on which a point is chosen; without calibration, it is an estimate."""
 
     tuning: HeldOutResults
@@ -45,13 +45,13 @@ class Selector:
     sources: Sequence[str] = ("",)
     look: int = 1
 
-    def select(self, objective: Objective, gives_up: bool = False) -> Selection:
+    def select(self, objective: Objective, gives_up: bool = False) -> SelectedPoint:
         if objective.max_loss is not None:
             return self._within_loss(objective.max_loss, gives_up)
         # The tuning folds' scorers learnt from less, and score lower than those that are served.
         rules = Point(per_call=objective.max_slow_tokens is None, gives_up=True)
-        surface = Surface.of(self.calibration or self.tuning, self.prices, rules)
-        selection = within_budget(objective, surface)
+        grid = PointGrid.of(self.calibration or self.tuning, self.prices, rules)
+        selection = within_budget(objective, grid)
         return replace(selection, notes=selection.notes + _slow_is_worse(self._both()))
 
     def _both(self) -> HeldOutResults:
@@ -59,55 +59,55 @@ class Selector:
             return self.tuning
         return join([self.tuning, replace(self.calibration, rivals={})])
 
-    def _within_loss(self, limit: float, gives_up: bool) -> Selection:
-        surface = self._better_surface(limit, gives_up)
-        path, notes = surface.path(), _slow_is_worse(self.tuning)
+    def _within_loss(self, limit: float, gives_up: bool) -> SelectedPoint:
+        grid = self._better_grid(limit, gives_up)
+        path, notes = grid.path(), _slow_is_worse(self.tuning)
         if not path:
             note = "No operating point is cheaper than always-slow."
             if len(np.unique(self.tuning.unit)) < TELLING:
                 note += f" So few problems say little: about {USUAL_POOL:,} in the pool would tell."
-            return Selection(Point(), None, (note, *notes))
+            return SelectedPoint(Point(), None, (note, *notes))
         if notes:
             notes += (
                 "Matching it would be no aim, so the search ends at the most accurate point.",
             )
-            right = surface.smooth_right
+            right = grid.smooth_right
             path = path[: 1 + max(range(len(path)), key=lambda n: (right[path[n]].round(9), n))]
 
         if self.calibration is None:
-            least = surface.always_slow_right - limit - 1e-9
-            passed = all_passing(path, lambda index: surface.right[index] >= least)
+            least = grid.always_slow_right - limit - 1e-9
+            passed = all_passing(path, lambda index: grid.right[index] >= least)
             failure = "Every shortcut loses more than the limit."
         else:
-            passed, failure = self._certified(self.calibration, surface, path, limit)
+            passed, failure = self._certified(self.calibration, grid, path, limit)
         if not passed:
-            return Selection(Point(), None, (failure, *notes))
-        by_cost = sorted(passed, key=lambda index: surface.cost[index])
-        selection = self._fairest([surface.point(index) for index in by_cost], limit)
+            return SelectedPoint(Point(), None, (failure, *notes))
+        by_cost = sorted(passed, key=lambda index: grid.cost[index])
+        selection = self._fairest([grid.point(index) for index in by_cost], limit)
         return replace(selection, notes=selection.notes + notes)
 
-    def _better_surface(self, limit: float, gives_up: bool) -> Surface:
+    def _better_grid(self, limit: float, gives_up: bool) -> PointGrid:
         """Choose between gates and the stop rule alone, as drafts may cost more than they save."""
-        gated = Surface.of(self.tuning, self.prices, Point(gives_up=gives_up))
+        gated = PointGrid.of(self.tuning, self.prices, Point(gives_up=gives_up))
         if self.tuning.slow_alone is None:
             return gated
-        alone = Surface.of(self.tuning, self.prices, Point(skips_drafts=True))
+        alone = PointGrid.of(self.tuning, self.prices, Point(skips_drafts=True))
         loss = limit if self.calibration is None else PROVABLE * limit
-        return min(gated, alone, key=lambda surface: surface.least_cost(loss))
+        return min(gated, alone, key=lambda grid: grid.least_cost(loss))
 
     def _certified(
-        self, calibration: HeldOutResults, surface: Surface, path: list[Index], limit: float
-    ) -> tuple[list[Index], str]:
+        self, calibration: HeldOutResults, grid: PointGrid, path: list[GridIndex], limit: float
+    ) -> tuple[list[GridIndex], str]:
         """Give the points that pass on the calibration split, and what to say if none does."""
 
-        def needed_units(index: Index, look: int) -> float:
-            point, confidence = surface.point(index), confidence_of_look(look)
+        def needed_units(index: GridIndex, look: int) -> float:
+            point, confidence = grid.point(index), confidence_of_look(look)
             losses = self.tuning.unit_losses(self.tuning.play(point).right)
             high = self._highest_loss(point)
             return size_to_certify(losses, limit, confidence, high=high) or math.inf
 
-        def passes(index: Index) -> bool:
-            point = surface.point(index)
+        def passes(index: GridIndex) -> bool:
+            point = grid.point(index)
             losses = calibration.unit_losses(calibration.play(point).right)
             confidence, high = confidence_of_look(self.look), self._highest_loss(point)
             return mean_is_below(losses, limit, confidence, high=high)
@@ -119,13 +119,13 @@ class Selector:
         if passed := all_passing(path[start:], passes):
             return passed, ""
         sizes = [needed_units(index, self.look + 1) for index in path]
-        most = (1 - WORTHWHILE) * surface.always_slow_cost
-        useful = [size for size, at in zip(sizes, path, strict=True) if surface.cost[at] <= most]
+        most = (1 - WORTHWHILE) * grid.always_slow_cost
+        useful = [size for size, at in zip(sizes, path, strict=True) if grid.cost[at] <= most]
         needed = min(useful, default=math.inf)
         problems = len(np.unique(calibration.problem))
         return [], _shortfall(needed if math.isfinite(needed) else min(sizes), units, problems)
 
-    def _fairest(self, passed: Sequence[Point], limit: float) -> Selection:
+    def _fairest(self, passed: Sequence[Point], limit: float) -> SelectedPoint:
         """Take the first point, of those that passed, that sacrifices nothing for the mean."""
         results = self._both()
         judged = segments(results, self.sources, LEAST_ROWS)
@@ -139,12 +139,14 @@ class Selector:
             if segment:
                 continue
             if self.calibration is None:
-                return Selection(point, None, notes)
+                return SelectedPoint(point, None, notes)
             # The test weighs all groups of twins alike, and large ones may be the ones that lose.
             right = self.calibration.play(point).right
             if self.calibration.losses(right).mean() <= limit:
-                return Selection(point, self._certificate(self.calibration, point, limit), notes)
-        return Selection(Point(), None, ("No shortcut is fair to all of the pool.", *notes))
+                return SelectedPoint(
+                    point, self._certificate(self.calibration, point, limit), notes
+                )
+        return SelectedPoint(Point(), None, ("No shortcut is fair to all of the pool.", *notes))
 
     def _certificate(self, calibration: HeldOutResults, point: Point, limit: float) -> Certificate:
         losses = calibration.unit_losses(calibration.play(point).right)
@@ -166,9 +168,9 @@ class Selector:
         return 1 / min(float(each.slow_probability.min()) for each in results)
 
 
-def within_budget(objective: Objective, surface: Surface) -> Selection:
+def within_budget(objective: Objective, grid: PointGrid) -> SelectedPoint:
     by_rate = objective.max_slow_tokens is None
-    spent = surface.slow_rate if by_rate else surface.slow_tokens
+    spent = grid.slow_rate if by_rate else grid.slow_tokens
     if objective.target_slow_rate is not None:
         budget = objective.target_slow_rate
         miss = np.abs(spent - budget)
@@ -176,7 +178,7 @@ def within_budget(objective: Objective, surface: Surface) -> Selection:
     else:
         budget = objective.max_slow_rate or objective.max_slow_tokens or 0.0
         allowed = spent <= max(budget, spent.min()) + 1e-9
-    index = _best(surface.smooth_right, surface.cost, allowed)
+    index = _best(grid.smooth_right, grid.cost, allowed)
     notes: tuple[str, ...] = ()
     if spent.min() > budget + 1e-9:
         least = spent.min()
@@ -185,10 +187,10 @@ def within_budget(objective: Objective, surface: Surface) -> Selection:
             "The budget cannot be met: unfamiliar requests and drafts that are unreadable or "
             f"provably wrong always escalate, and they alone take {taken}.",
         )
-    return Selection(Point() if index == (0, 0, 0) else surface.point(index), None, notes)
+    return SelectedPoint(Point() if index == (0, 0, 0) else grid.point(index), None, notes)
 
 
-def _best(right: Floats, cost: Floats, allowed: Array) -> Index:
+def _best(right: Floats, cost: Floats, allowed: Array) -> GridIndex:
     good = allowed & (right >= right[allowed].max() - TIE)
     return unravel(int(np.argmin(np.where(good, cost, np.inf))), cost)
 

@@ -10,9 +10,9 @@ from idpr.errors import BadInput
 from idpr.policy.controller import Certificate, Controller, CurvePoint
 from idpr.profiles import Objective
 from idpr.training.fit_results import FitResults
-from idpr.training.frontier import Surface
+from idpr.training.frontier import PointGrid
 from idpr.training.held_out import FULL, HeldOutResults, Point, join
-from idpr.training.objectives import Selection, Selector
+from idpr.training.objectives import PointSelector, SelectedPoint
 from idpr.training.usage import GENERATED, prices_of
 
 CURVE_POINTS = 30
@@ -36,7 +36,7 @@ def operate(
             "Fit it again from its pool, or pass --uncertified."
         )
     prices = prices_of(results.header)
-    selector = Selector(tuning, calibration, prices, results.sources, results.look)
+    selector = PointSelector(tuning, calibration, prices, results.sources, results.look)
     selection = selector.select(objective, gives_up)
     results = replace(results, point=selection.point)
     certificate = selection.certificate and replace(selection.certificate, judge=results.judge)
@@ -64,10 +64,10 @@ def operate(
 
 def curve_points(results: FitResults, count: int = CURVE_POINTS) -> list[Point]:
     """Pick points along the path that was ordered on the tuning folds."""
-    surface = Surface.of(results.tuning, prices_of(results.header), results.point)
-    path = surface.path()
+    grid = PointGrid.of(results.tuning, prices_of(results.header), results.point)
+    path = grid.path()
     picks = np.linspace(0, len(path) - 1, min(count, len(path))).round().astype(int)
-    return [Point(), *(surface.point(path[n]) for n in picks)]
+    return [Point(), *(grid.point(path[n]) for n in picks)]
 
 
 def _default_objective(results: FitResults) -> Objective:
@@ -99,7 +99,7 @@ def _curve_point(results: HeldOutResults, point: Point, *, operating: bool = Fal
 
 
 def _summary(
-    results: FitResults, objective: Objective, selection: Selection, at: CurvePoint
+    results: FitResults, objective: Objective, selection: SelectedPoint, at: CurvePoint
 ) -> str:
     always = results.test.slow.right[:, FULL].mean()
     aim = _aim(results, objective, selection)
@@ -111,7 +111,7 @@ def _summary(
     )
 
 
-def _aim(results: FitResults, objective: Objective, selection: Selection) -> str:
+def _aim(results: FitResults, objective: Objective, selection: SelectedPoint) -> str:
     measure = results.measure
     if selection.certificate:
         judged = f", as {results.judge.model} judges it," if results.judge else ""

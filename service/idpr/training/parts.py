@@ -13,7 +13,7 @@ from idpr.training.held_out import FIRST_STOP, STOP_PRICES, WITH_CHOICE, Point
 
 
 @dataclass(frozen=True, slots=True)
-class Parts:
+class PolicyParts:
     task: str
     scorers: tuple[Scorer, ...]
     novelty: Novelty

@@ -14,7 +14,7 @@ from idpr.tasks import load_task, stored_task
 from idpr.training.fit_results import FitResults
 from idpr.training.fitting import SplitPool, fit_split_pool
 from idpr.training.learning import FitOptions
-from idpr.training.looks import Looks
+from idpr.training.looks import FitHistory
 from idpr.training.review_value import review_note
 
 
@@ -29,13 +29,13 @@ def fit_folder(
 ) -> tuple[Controller, FitResults]:
     """Fit for the task named, or else the pool's, and note the look in the folder."""
     pool = read_pool(folder)
-    looks = Looks.of(folder, pool, options.seed)
+    history = FitHistory.of(folder, pool, options.seed)
     chosen = load_task(task) if task else stored_task(pool.header.task)
     split = SplitPool.of(pool, chosen, options.seed)
     controller, results = fit_split_pool(
         split,
         objective,
-        replace(options, look=looks.current),
+        replace(options, look=history.current),
         uncertified=uncertified,
         gives_up=gives_up,
     )
@@ -43,7 +43,7 @@ def fit_folder(
         controller = replace(controller, notes=(*controller.notes, note))
     if _could_have_passed(controller, results):
         try:
-            looks.record()
+            history.record()
         except StorageError as error:
             note = f"A later fit on more problems will not know of this one, as {error}"
             controller = replace(controller, notes=(*controller.notes, note))

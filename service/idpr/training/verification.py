@@ -8,7 +8,7 @@ from idpr.policy.controller import Controller
 from idpr.tasks import Task
 from idpr.training.examples import Example
 from idpr.training.fit_results import FitResults
-from idpr.training.held_out import Played
+from idpr.training.held_out import MethodResults
 from idpr.training.replay import Replayed, replay
 
 
@@ -16,7 +16,7 @@ def check_against_replay(
     controller: Controller,
     task: Task,
     examples: Sequence[Example],
-    played: Played,
+    played: MethodResults,
     results: FitResults,
 ) -> None:
     """Drive `Policy.next` through each calibration example that has its trace."""

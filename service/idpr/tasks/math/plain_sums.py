@@ -36,7 +36,7 @@ TWO_READINGS = re.compile(r"[\d)]!|-[\d.]+ (?:squared|cubed)|(?:/|÷|by|over).*(
 NEARLY_WHOLE = Fraction(1, 200)
 
 
-def plain_value(question: str) -> Fraction | None:
+def sum_value(question: str) -> Fraction | None:
     """Give the result of a question that is nothing but a sum, however it is put."""
     text = question.lower()
     if len(text) > LONGEST or TWO_READINGS.search(text):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from idpr.answers.phrases import KINDS_OF_TEXT
 from idpr.tasks.courtesies import without_courtesies
 from idpr.tasks.math.arithmetic import numbers_in
-from idpr.tasks.math.plain_sums import plain_value
+from idpr.tasks.math.plain_sums import sum_value
 from idpr.tasks.protocol import IN_FLIGHT
 from idpr.tasks.words import Hashes, hashed, words_in
 
@@ -68,5 +68,5 @@ class Question:
             length=len(words),
             figures=figures,
             numbers=figures + [NUMBER_WORDS[word] for word in words if word in NUMBER_WORDS],
-            plain=plain_value(lower) if len(words) <= 10 else None,
+            plain=sum_value(lower) if len(words) <= 10 else None,
         )

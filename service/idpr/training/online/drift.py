@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from idpr.calibration.anytime import rise_evidence
-from idpr.training.online.trial import Measured, Spending
+from idpr.training.online.trial import MeasuredRows, Spending
 from idpr.training.segments import ALLOWANCE, LEAST_ROWS, length_bands
 
 WINDOW = 3000  # the latest rows, in which a change is looked for
@@ -22,14 +22,14 @@ def first_telling_point(spending: Spending) -> int:
     return int(np.argmax(releases >= min(TELLING_RELEASES, releases.max())))
 
 
-def usual_disagreement(rows: Measured, point: int) -> float:
+def usual_disagreement(rows: MeasuredRows, point: int) -> float:
     """Give a share of differing answers that the point is unlikely to exceed without a change."""
     differs = rows.differs[rows.whole, point]
     share = (differs.sum() + 1) / (len(differs) + 2)
     return float(share + MARGIN * math.sqrt(share * (1 - share) / (len(differs) + 2)))
 
 
-def disagreement_evidence(rows: Measured, point: int, usual: float) -> float:
+def disagreement_evidence(rows: MeasuredRows, point: int, usual: float) -> float:
     """Weigh a rise in differing answers, which needs no verdict."""
     differs = rows.differs[rows.whole, point][-WINDOW:]
     evidence = 0.0
@@ -39,13 +39,13 @@ def disagreement_evidence(rows: Measured, point: int, usual: float) -> float:
     return evidence
 
 
-def loss_evidence(rows: Measured, point: int, limit: float) -> float:
+def loss_evidence(rows: MeasuredRows, point: int, limit: float) -> float:
     """Weigh a loss above the limit; unjudged rows count as their best case: a lag is no alarm."""
     excess = rows.best_losses(point)[rows.whole][-WINDOW:] - limit
     return max(rise_evidence(np.log1p(stake / (1 + limit) * excess)) for stake in STAKES)
 
 
-def failing_band(rows: Measured, point: int, limit: float) -> str | None:
+def failing_band(rows: MeasuredRows, point: int, limit: float) -> str | None:
     """Name a band of length that is clearly over its allowance; one at the edge flips by chance."""
     losses = rows.best_losses(point)[rows.whole]
     for name, band in length_bands(rows.words[rows.whole], LEAST_ROWS).items():

@@ -10,7 +10,7 @@ from idpr.training.held_out import Array
 from idpr.training.online import drift
 from idpr.training.online.outlook import points_within_reach
 from idpr.training.online.progress import LATEST_ROWS
-from idpr.training.online.trial import Candidates, Measured, Spending, Trial
+from idpr.training.online.trial import Candidates, MeasuredRows, Spending, Trial
 
 FIRST_ROWS = 150  # that train the first fit; each one more is one less to certify it
 GROWTH = 8  # a fit is challenged once it has been tested on this many times its training rows
@@ -36,16 +36,18 @@ class Traffic(Protocol):
         """Give those of these rows that ended with no draft, on which any policy is always-slow."""
 
     def verdicts(self, numbers: Sequence[int]) -> Array:
-        """Give each row's `Measured.verdict`, or 0 for one that is not at hand."""
+        """Give each row's `MeasuredRows.verdict`, or 0 for one that is not at hand."""
 
     def fit(self, numbers: Sequence[int]) -> Candidates: ...
 
-    def measure(self, candidates: Candidates, numbers: Sequence[int]) -> tuple[Measured, Spending]:
+    def measure(
+        self, candidates: Candidates, numbers: Sequence[int]
+    ) -> tuple[MeasuredRows, Spending]:
         """A row that is not whole is a loss at every point."""
 
 
 @dataclass(frozen=True, slots=True)
-class Served:
+class ServedPoint:
     """A point of the first trial."""
 
     point: int
@@ -57,7 +59,7 @@ class Served:
 class Learner:
     limit: float
     trials: tuple[Trial, ...] = ()  # at most two, the older first
-    served: Served | None = None
+    served: ServedPoint | None = None
     started: int = 0  # trials ever, each of which has spent its share of the risk
     counted: int = 0  # the number of the last row that was counted
     changed_at: int = 0  # the last row before the traffic or the models changed
@@ -148,7 +150,7 @@ class Learner:
             margin = 0.0 if self.served and place == 0 else LEAST_SAVING
             if point is not None and trial.spending.savings[point] > learner.saving + margin:
                 watched = max(point, drift.first_telling_point(trial.spending))
-                served = Served(point, watched, drift.usual_disagreement(trial.rows, watched))
+                served = ServedPoint(point, watched, drift.usual_disagreement(trial.rows, watched))
                 learner = replace(learner, trials=trials[place:], served=served, alarm=None)
         return learner
 
@@ -171,7 +173,7 @@ class Learner:
         return learner if self.trials else replace(learner, counted=training[-1]).advanced(traffic)
 
 
-def awaited(trial: Trial) -> Measured:
+def awaited(trial: Trial) -> MeasuredRows:
     return trial.rows.take(np.flatnonzero(trial.rows.unsettled)[-MOST_AWAITED:])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from idpr.calibration.anytime import LOSSES, loss_counts
 from idpr.training.held_out import Array
-from idpr.training.online.trial import Measured, Trial
+from idpr.training.online.trial import MeasuredRows, Trial
 
 MORE_VERDICTS = 50
 USUAL_VERDICTS = np.array([1.0, 2.0, 2.0])  # counts of gains, ties and losses, before any is known
@@ -29,7 +29,7 @@ def points_within_reach(trial: Trial, limit: float) -> int:
     return max(int(hopeful.max(initial=-1)) + 1, trial.passed)
 
 
-def review_order(rows: Measured) -> tuple[Array, Array]:
+def review_order(rows: MeasuredRows) -> tuple[Array, Array]:
     """Give the places of the rows to judge, and the first point on which each one weighs.
 
     A row that a safe point releases also holds back every bolder one, so it comes first.
@@ -57,7 +57,7 @@ def saving_with_verdicts(trial: Trial, limit: float) -> float:
     return float(np.mean(savings))
 
 
-def _shares(rows: Measured) -> Array:
+def _shares(rows: MeasuredRows) -> Array:
     judged = rows.judged & rows.differs.any(axis=1)
     first_points = rows.differs[judged].argmax(axis=1)
     return verdict_shares(rows.losses[judged, first_points])

@@ -31,7 +31,7 @@ class DrawnRequest:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Progress:
+class LearningProgress:
     """Where a workload stands; savings are estimates, as shares of always-slow's cost."""
 
     phase: Phase = "learning"
@@ -56,9 +56,9 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class Learned:
+class StepOutput:
     """A step's result. Store `state` before serving `controller`: it holds the risk spent."""
 
     state: bytes
     controller: Controller | None  # its summary changes whenever its policy does
-    progress: Progress
+    progress: LearningProgress

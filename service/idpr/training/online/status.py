@@ -6,18 +6,18 @@ import numpy as np
 
 from idpr.training.online.learner import EAGER_ROWS, FIRST_ROWS, LEAST_SAVING, Learner, awaited
 from idpr.training.online.outlook import points_within_reach, review_order, saving_with_verdicts
-from idpr.training.online.progress import LearningLimits, Progress
+from idpr.training.online.progress import LearningLimits, LearningProgress
 from idpr.training.online.shares import MOST_USUAL_AUDITS, drawn_share
 from idpr.training.online.trial import Trial
 
 STEP_ROWS, WATCHFUL_STEP_ROWS = 20, 3  # new rows that are worth a step: to certify, and to watch
 
 
-def progress_of(learner: Learner, limits: LearningLimits, overhead: float) -> Progress:
+def progress_of(learner: Learner, limits: LearningLimits, overhead: float) -> LearningProgress:
     """`overhead` is what a shadowed request adds, as a share of always-slow's cost."""
     numbers = {number for trial in learner.trials for number in awaited(trial).number.tolist()}
     share = drawn_share(learner, limits.max_cost, overhead)
-    progress = Progress(
+    progress = LearningProgress(
         phase="backed_off" if learner.alarm else "learning",
         why=f"The first {FIRST_ROWS} shadowed requests are being gathered to train on.",
         max_loss=limits.max_loss,
@@ -53,7 +53,7 @@ def rows_to_review(learner: Learner) -> tuple[list[int], list[int]]:
     return useful, list(dict.fromkeys(useful + rest))[len(useful) :]
 
 
-def _saving(learner: Learner, point: int, progress: Progress) -> Progress:
+def _saving(learner: Learner, point: int, progress: LearningProgress) -> LearningProgress:
     trial, saving = learner.trials[0], learner.saving
     loss, bound = trial.loss_and_bound(point, learner.limit)
     why = (
@@ -78,7 +78,7 @@ def _saving(learner: Learner, point: int, progress: Progress) -> Progress:
     )
 
 
-def _on_trial(learner: Learner, progress: Progress) -> Progress:
+def _on_trial(learner: Learner, progress: LearningProgress) -> LearningProgress:
     trial = max(learner.trials, key=lambda each: each.tested)
     point = int(np.argmax(trial.spending.savings >= LEAST_SAVING))
     if trial.tested:

@@ -14,15 +14,15 @@ from idpr.policy.controller import Certificate, Controller, Versions
 from idpr.pools.headers import Header
 from idpr.profiles import Fingerprint, same_stages
 from idpr.storage.controllers import DAMAGE
-from idpr.storage.tensor_json import Stored
+from idpr.storage.tensor_json import TensorRecord
 from idpr.tasks import Task
 from idpr.training.online.learner import FIRST_ROWS, Learner
 from idpr.training.online.progress import (
     LATEST_ROWS,
     DrawnRequest,
-    Learned,
     LearningLimits,
-    Progress,
+    LearningProgress,
+    StepOutput,
 )
 from idpr.training.online.status import progress_of, rows_to_review
 from idpr.training.online.traffic import RecordedTraffic
@@ -47,10 +47,10 @@ def step(
     header: Header,
     task: Task,
     limits: LearningLimits,
-) -> Learned:
+) -> StepOutput:
     """Take a step from the last one's state; the same arguments always give the same result.
 
-    The rows are those that the last `Progress` asks for, all recorded with the header's stages.
+    The rows are those that its progress asked for, all recorded with the header's stages.
     """
     traffic = RecordedTraffic(rows, header, task)
     latest = sorted(row.number for row in rows)[-LATEST_ROWS:]
@@ -70,7 +70,7 @@ def step(
         useful_reviews=len(set(reviews) & set(useful)),
     )
     state = LearningState(learner, header.fingerprints, task.name, Versions.of(task))
-    return Learned(_encoded(state), _controller(state, progress), progress)
+    return StepOutput(_encoded(state), _controller(state, progress), progress)
 
 
 def _resumed(
@@ -89,7 +89,7 @@ def _resumed(
     return replace(learner.afresh(None, max(learner.changed_at, first_row - 1)), limit=limit)
 
 
-def _controller(state: LearningState, progress: Progress) -> Controller | None:
+def _controller(state: LearningState, progress: LearningProgress) -> Controller | None:
     learner = state.learner
     if learner.served is None:
         return None
@@ -119,7 +119,7 @@ def _controller(state: LearningState, progress: Progress) -> Controller | None:
 
 
 def _encoded(state: LearningState) -> bytes:
-    stored = Stored.of(state)
+    stored = TensorRecord.of(state)
     layout = np.frombuffer(msgspec.json.encode(stored.record), np.uint8)
     return zlib.compress(safetensors.numpy.save(stored.tensors | {"json": layout}), 1)
 
@@ -130,7 +130,7 @@ def _decoded(stored: bytes) -> LearningState:
         record = msgspec.json.decode(tensors["json"].tobytes())
         if record["format"] > FORMAT:
             raise BadInput("What a workload has learnt was stored by a newer idpr: upgrade it.")
-        return Stored(record, tensors).as_type(LearningState)
+        return TensorRecord(record, tensors).as_type(LearningState)
     except (zlib.error, *DAMAGE) as error:
         raise BadInput(
             f"What a workload has learnt is damaged ({error}). Delete it to learn afresh."

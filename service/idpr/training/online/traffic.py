@@ -14,11 +14,11 @@ from idpr.records import Price
 from idpr.tasks import Task, task_of
 from idpr.training.evaluation import evaluate
 from idpr.training.examples import Example, grade_pool
-from idpr.training.frontier import Surface
+from idpr.training.frontier import PointGrid
 from idpr.training.held_out import FULL, Array, HeldOutResults, Point
 from idpr.training.learning import FitOptions, learn
 from idpr.training.online.progress import DrawnRequest
-from idpr.training.online.trial import Candidates, Measured, Spending
+from idpr.training.online.trial import Candidates, MeasuredRows, Spending
 from idpr.training.usage import GENERATED, price_table, prices_of, token_counts
 
 POINTS = 48
@@ -56,16 +56,18 @@ class RecordedTraffic:
             for place, each in enumerate(examples)
         ]
         parts, tuning = learn(examples, self._task, self._header, OPTIONS)
-        surface = Surface.of(tuning, prices_of(self._header), Point())
-        path = surface.path() or [(0, 0, 0)]
+        grid = PointGrid.of(tuning, prices_of(self._header), Point())
+        path = grid.path() or [(0, 0, 0)]
         picks = np.linspace(0, len(path) - 1, min(POINTS, len(path))).round().astype(int)
-        points = tuple(surface.point(path[pick]) for pick in picks)
+        points = tuple(grid.point(path[pick]) for pick in picks)
         return Candidates(parts, points, len(examples))
 
-    def measure(self, candidates: Candidates, numbers: Sequence[int]) -> tuple[Measured, Spending]:
+    def measure(
+        self, candidates: Candidates, numbers: Sequence[int]
+    ) -> tuple[MeasuredRows, Spending]:
         whole = np.array([self._is_whole(number) for number in numbers], dtype=bool)
         shape = (len(numbers), len(candidates.points))
-        measured = Measured(
+        measured = MeasuredRows(
             number=np.array(numbers, dtype=np.int64),
             words=np.zeros(len(numbers), np.int32),
             whole=whole,

@@ -8,7 +8,7 @@ import numpy as np
 from idpr.calibration.anytime import anytime_upper_bound, log_wealth, loss_counts
 from idpr.training.held_out import Array, Point, join
 from idpr.training.looks import confidence_of_look
-from idpr.training.parts import Parts
+from idpr.training.parts import PolicyParts
 from idpr.training.segments import LEAST_ROWS, length_bands, sacrificed
 
 FIRST_SHARE = 0.8  # of the risk of a false certificate; all later trials share the rest
@@ -21,13 +21,13 @@ FADING = 0.998  # of the weight of a row's cost, with each later row
 class Candidates:
     """Operating points from the safest to the cheapest, ordered on the rows that trained them."""
 
-    parts: Parts
+    parts: PolicyParts
     points: tuple[Point, ...]
     training_rows: int
 
 
 @dataclass(frozen=True, slots=True)
-class Measured:
+class MeasuredRows:
     """What each point would have done on some rows; it holds no text."""
 
     number: Array
@@ -106,7 +106,7 @@ class Trial:
 
     ordinal: int  # among all the trials of its workload, from 1
     candidates: Candidates
-    rows: Measured
+    rows: MeasuredRows
     spending: Spending
     tested: int = 0  # rows, with those that are kept no more
     passed: int = 0  # points
@@ -115,7 +115,7 @@ class Trial:
     def risk(self) -> float:
         return 1 - confidence_of_look(self.ordinal, FIRST_SHARE)
 
-    def extended(self, rows: Measured, spending: Spending) -> Self:
+    def extended(self, rows: MeasuredRows, spending: Spending) -> Self:
         kept = join([self.rows, rows]).take(slice(-MOST_ROWS, None))
         spending = self.spending.plus(spending, int(rows.whole.sum()))
         return replace(self, rows=kept, spending=spending, tested=self.tested + len(rows))

@@ -11,7 +11,7 @@ from idpr.errors import BadInput, NotFound, WorkerError
 from idpr.pools.headers import Header
 
 
-class Endpoint:
+class ServiceClient:
     def __init__(self, url: str, key: str | None) -> None:
         self._url = url.rstrip("/")
         self._session = aiohttp.ClientSession(
