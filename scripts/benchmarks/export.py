@@ -2,8 +2,8 @@
 
     python -m scripts.benchmarks.export DATA CLASSIFIER EXPORT [PART ...] [--encoder FILE.onnx ...]
 
-The parts are `labels`, `times`, `served` and `browser`; by default, all. `--encoder` names the
-whole model as another tool exported it. Times are CPU time on one thread; methods take turns.
+The parts are `labels`, `times`, `served`, `beside` and `browser`; by default, all. `--encoder` names
+the whole model as another tool exported it. Times are CPU time on one thread; methods take turns.
 """
 
 import argparse
@@ -29,7 +29,7 @@ from scripts.benchmarks import servers
 from scripts.benchmarks.load import load
 from tests.exits.browsing import CLASSIFY_ALL, OPEN, served_folder
 
-PARTS = ("labels", "times", "served", "browser")
+PARTS = ("labels", "times", "served", "beside", "browser")
 TURN = 50  # texts that one method takes in a row
 
 
@@ -109,6 +109,27 @@ class Benchmark:
                 for name, server in both.items():
                     print(f"{name}: the server holds {server.megabytes:,.0f} MB")
 
+    def beside(self):
+        """The export's `/classify`, HTTP included, and each whole encoder in this process."""
+        sessions = {path.name: open_session(path.read_bytes(), 1) for path in self.flags.encoder}
+        with TemporaryDirectory() as scratch, servers.worker() as worker:
+            flags = [*servers.remote(worker, worker), "--classifier", self.flags.export]
+            with servers.gateway(Path(scratch), *flags) as server:
+                load(server, "/classify", ({"text": text} for text in self.texts[:TURN]))
+                for shape, size in (("alone", 1), ("in a list", TURN)):
+                    seconds, began = Counter(), server.cpu
+                    for part in turns(self.timed):
+                        lists = turns(part, size)
+                        load(server, "/classify", ({"text": texts} for texts in lists))
+                        for name, session in sessions.items():
+                            start = time.process_time()
+                            for texts in lists:
+                                self._encode(session, texts)
+                            seconds[name] += time.process_time() - start
+                    seconds["/classify"] = server.cpu - began
+                    for name, total in seconds.items():
+                        print(f"{name}, {shape}: {1e3 * total / len(self.timed):.2f} ms a text")
+
     def browser(self):
         expected = self.export.classify(self.timed)
         median = statistics.median_low(decision.blocks for decision in expected)
@@ -186,8 +207,8 @@ def share(some, others):
     return statistics.mean(a.label == b.label for a, b in zip(some, others, strict=True))
 
 
-def turns(texts):
-    return [texts[start : start + TURN] for start in range(0, len(texts), TURN)]
+def turns(texts, size=TURN):
+    return [texts[start : start + size] for start in range(0, len(texts), size)]
 
 
 def peak_megabytes(processes):

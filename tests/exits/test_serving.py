@@ -7,7 +7,7 @@ import pytest
 
 from idpr.errors import BadInput, TooLong, WorkerError
 from idpr.exits.classifier import Classifier
-from idpr.exits.serving import ClassifierService
+from idpr.exits.serving import SMALL, ClassifierService
 from tests.exits import tiny
 
 pytestmark = pytest.mark.anyio
@@ -96,6 +96,24 @@ async def test_closing_fails_the_calls_that_wait(service, monkeypatch):
     await service.aclose()
     with pytest.raises(WorkerError, match="not running"):
         await long
+
+
+@pytest.mark.parametrize(
+    ("quick", "words", "in_the_loop"), [(60, 1, True), (60, SMALL + 1, False), (0, 1, False)]
+)
+async def test_only_small_and_quick_batches_run_in_the_loop(
+    service, monkeypatch, quick, words, in_the_loop
+):
+    threads, decide = [], Classifier.decide
+
+    def noting(classifier, rows):
+        threads.append(threading.current_thread())
+        return decide(classifier, rows)
+
+    monkeypatch.setattr(Classifier, "decide", noting)
+    monkeypatch.setattr("idpr.exits.serving.QUICK", quick)
+    await ask(service, [" ".join(["card"] * words)])
+    assert (threads == [threading.current_thread()]) == in_the_loop
 
 
 async def test_a_bad_text_fails_only_its_own_call(service):

@@ -1,6 +1,7 @@
 """The event loop's side of a classifier."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from idpr.exits.deciding import GatedClassifier
 
 SHORT = 300  # characters, which take less time to tokenise than to hand to a thread
+SMALL = 48  # tokens of a batch that may run in the event loop
+QUICK = 0.003  # CPU seconds that such batches may take there, on average
+MEMORY = 16  # small batches over which that is averaged
 
 
 @dataclass(slots=True)
@@ -32,6 +36,7 @@ class ClassifierService:
         self._classifier: GatedClassifier | None = None
         self._calls: deque[_Call] = deque()
         self._running: asyncio.Task[None] | None = None
+        self._small_seconds = 2 * QUICK  # until small batches have shown themselves quick
 
     @property
     def certified(self) -> bool:
@@ -74,7 +79,7 @@ class ClassifierService:
         while batch := self._next_batch(classifier.batch_tokens()):
             try:
                 self._started()
-                decisions = await asyncio.to_thread(classifier.decide, [row for _, row in batch])
+                decisions = await self._decide(classifier, [row for _, row in batch])
             except Exception as error:  # the callers own it, and the next batch may well run
                 for call, _ in batch:
                     if not call.result.done():
@@ -85,6 +90,24 @@ class ClassifierService:
             for call, _ in batch:
                 if not call.rows and not call.result.done():
                     call.result.set_result(call.decisions)
+
+    async def _decide(
+        self, classifier: "GatedClassifier", rows: list[EncodedText]
+    ) -> list[Decision]:
+        """A small model's small batch runs here, as a thread would add much to its time."""
+        if sum(len(tokens) for row in rows for tokens in row) > SMALL:
+            return await asyncio.to_thread(classifier.decide, rows)
+        if self._small_seconds > QUICK:
+            return await asyncio.to_thread(self._decide_small, classifier, rows)
+        return self._decide_small(classifier, rows)
+
+    def _decide_small(
+        self, classifier: "GatedClassifier", rows: list[EncodedText]
+    ) -> list[Decision]:
+        started = time.thread_time()  # a busy machine does not make the model slower
+        decisions = classifier.decide(rows)
+        self._small_seconds += (time.thread_time() - started - self._small_seconds) / MEMORY
+        return decisions
 
     def _next_batch(self, room: int) -> list[tuple[_Call, EncodedText]]:
         """Take a row from each call in turn, so that a long list holds up no short one."""
