@@ -549,12 +549,19 @@ async def serve(options: argparse.Namespace):
         script = default_script("", prefill, worked)
         return replace(script, delay=options.delay, token_delay=options.token_delay)
 
+    def respond(call: Call) -> Script:
+        """Where there are tools, call the first: at once in a draft, and else after the reply."""
+        script = timed(call.prefill)
+        if not call.body.get("tools"):
+            return script
+        calls = [(call.body["tools"][0]["function"]["name"], {})]
+        return replace(script, text="" if call.body.get("logprobs") else worked, tool_calls=calls)
+
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    async with ScriptedServer(
-        options.model, script=lambda _, prefill: timed(prefill), port=options.port, log=False
-    ) as server:
+    async with ScriptedServer(options.model, port=options.port, log=False) as server:
+        server.respond = respond
         server.slots = deque([0.0] * options.slots) if options.slots else None
         print(server.url, flush=True)
         await stopping.wait()
