@@ -68,6 +68,9 @@ class ProfileSettings:
         from idpr.profiles import load_profile
 
         profile = load_profile(self.profile)
+        is_placed = self.fast_model or self.fast_url
+        if is_placed and "fast" not in profile.workers and profile.takes_fast_flags:
+            profile = profile.with_fast_worker()
         workers = dict(profile.workers)
         for name in FLAGGED_WORKERS:
             place = self._given({"url": f"{name}_url", "model": f"{name}_model"})

@@ -47,12 +47,22 @@ def test_flags_complete_a_profile():
     [
         ({"profile": "hybrid"}, "give --slow-url"),
         ({"profile": "pair", "slow_url": URL}, "give --fast-url"),
-        ({"profile": "hybrid", "slow_url": URL, "fast_url": URL}, "no worker called fast"),
+        ({"profile": "hybrid", "slow_url": URL, "fast_output_price": 1}, "no worker called fast"),
     ],
 )
 def test_missing_or_needless_flag_is_named(flags, cause):
     with pytest.raises(BadInput, match=cause):
         Settings(**flags).stages()
+
+
+@pytest.mark.parametrize("name", ["hybrid", "reasoner"])
+def test_fast_flags_move_only_the_first_stage_off_a_shared_worker(name):
+    shared = Settings(profile=name, slow_url=URL).stages()
+    profile = Settings(profile=name, slow_url=URL, fast_model="tuned").stages()
+    first = profile.workers[profile.drafts[0].worker]
+    assert (first.model, first.url) == ("tuned", None)
+    assert profile.stages[1:] == shared.stages[1:]
+    assert profile.workers["slow"] == shared.workers["slow"]
 
 
 def test_each_worker_has_a_key_under_its_own_name(tmp_path, monkeypatch):

@@ -47,9 +47,7 @@ class Decoder:
         self.context: int = min(self._config.max_position_embeddings, (self.cache.free - 1) * PAGE)
         self.vocabulary: int = self._config.vocab_size
         self.generation_config: Any = self._network.generation_config
-        ends = self.generation_config.eos_token_id
-        ends = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
-        self.ends: set[int] = {token for token in ends if token is not None}
+        self.ends = end_tokens(self.tokenizer, self.generation_config)
 
     @torch.inference_mode()
     def logits(self, tokens: list[int], spans: list[Span], rows: list[int]) -> Tensor:
@@ -89,6 +87,12 @@ class Decoder:
         page_bytes = PagedCache(1, shape, dtype, self.device).page_bytes
         pages = min(size // page_bytes, MOST_SEQUENCES * pages_for(config.max_position_embeddings))
         return PagedCache(pages, shape, dtype, self.device)
+
+
+def end_tokens(tokenizer: Any, generation_config: Any) -> set[int]:
+    ends = generation_config.eos_token_id
+    ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
+    return {token for token in ends if token is not None}
 
 
 def _fastest(device: torch.device) -> Precision:

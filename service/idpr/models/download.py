@@ -4,9 +4,10 @@ import hashlib
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from idpr.errors import WorkerError
+from idpr.models.tuning_record import read_tuning
 
 # No pickled weights, and none of the ONNX copies that sit beside them.
 FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
@@ -24,6 +25,14 @@ def fetch(name: str) -> Path:
         raise WorkerError(f"The model {name} cannot be downloaded: {cause}") from error
 
 
+def local_copy(name: str) -> Path | None:
+    """Return the folder of any model's name, if this machine has one."""
+    try:
+        return Path(name) if Path(name).is_dir() else _cached(name)
+    except (HFValidationError, OSError, ValueError):  # a server may call its model anything
+        return None
+
+
 def hub_commit(folder: Path) -> str | None:
     """Give the commit of a folder in the hub's cache, and None for any other."""
     return folder.name if folder.match("models--*/snapshots/*") else None
@@ -34,6 +43,8 @@ def revision(folder: Path) -> str:
     if commit := hub_commit(folder):
         return commit
     digest = hashlib.sha256()
+    if tuning := read_tuning(folder):  # a short tuning may change no byte that is sampled
+        digest.update(tuning.id.encode())
     for path in sorted(folder.glob("*.safetensors")):
         size = path.stat().st_size
         digest.update(str(size).encode())

@@ -28,7 +28,7 @@ def model_folder(name: str) -> Iterator[Path]:
 def load_network(kind: Any, folder: Path, dtype: str, packed: bool) -> Any:
     """Load weights with the auto class `kind`; a `packed` network is called with a batch."""
     AttentionInterface.register("packed", packed_attention)
-    with _without_bars():
+    with without_bars():
         network = kind.from_pretrained(
             folder,
             dtype=dtype,
@@ -40,7 +40,7 @@ def load_network(kind: Any, folder: Path, dtype: str, packed: bool) -> Any:
 
 
 @contextmanager
-def _without_bars() -> Iterator[None]:
+def without_bars() -> Iterator[None]:
     """Keep the bar that transformers shows as it loads out of the log, but not later downloads'."""
     shown = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()  # type: ignore[no-untyped-call]

@@ -25,6 +25,11 @@ class Header:
     prices: dict[str, Price] = field(default_factory=dict)  # by stage; empty if none are set
     workload: str | None = None  # of a gateway's recordings
 
+    @property
+    def shares_cache(self) -> bool:
+        """Whether the first draft leaves its prompt in the slow stage's prefix cache."""
+        return self.fingerprints[0].model == self.fingerprints[-1].model
+
 
 def header_id(db: sqlite3.Connection, header: Header) -> int:
     text = (msgspec.json.encode(header),)

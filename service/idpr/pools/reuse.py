@@ -58,8 +58,14 @@ def still_valid(outcome: Outcome, recorded: Header, current: Header) -> Outcome:
                 probes=attempt.probes if old.probes == now.probes else (),
                 repair=attempt.repair if old.repair == now.repair else None,
             )
+    slow = current.fingerprints[-1].stage
+    slow_is_kept = slow in kept
+    draft = outcome.stages.get(recorded.fingerprints[0].stage)
+    if slow_is_kept and draft and recorded.shares_cache and not current.shares_cache:
+        # Another model's draft leaves nothing in the slow stage's prefix cache.
+        cached = min(kept[slow].reply.cached_tokens, draft.reply.cached_tokens)
+        kept[slow] = replace(kept[slow], reply=replace(kept[slow].reply, cached_tokens=cached))
     # A judge's grade compares a draft with one slow reply.
-    slow_is_kept = current.fingerprints[-1].stage in kept
     if recorded.judge and not (slow_is_kept and current.judge):
         kept = {
             name: replace(each, correct=None, decoy_accepted=None) for name, each in kept.items()

@@ -18,6 +18,7 @@ from idpr.files import atomic_file
 from idpr.pools.headers import FORMAT, Header
 from idpr.pools.recordings import RECORDINGS
 from idpr.pools.snapshots import snapshot
+from idpr.pools.tuned import tuned_problems
 from idpr.profiles import IDENTITY, NUMERICS, differences
 from idpr.records import Outcome, Problem
 from idpr.storage.formats import Versioned, check_format
@@ -38,10 +39,16 @@ class Pool:
     header: Header
     problems: dict[str, Problem]
     outcomes: list[Outcome]
+    tuned: frozenset[int] = frozenset()  # keys of the problems that its draft models may know
 
 
 def read_pool(folder: Path) -> Pool:
     """Read a whole pool, refusing one that mixes recordings of different stages."""
+    pool = _read_recorded(folder)
+    return replace(pool, tuned=tuned_problems(folder, pool.header).known_to(pool.header))
+
+
+def _read_recorded(folder: Path) -> Pool:
     if (folder / RECORDINGS).exists() and not (folder / OUTCOMES).exists():
         with snapshot(folder) as (latest, asked, recorded):
             return Pool(latest, {problem.id: problem for problem in asked}, list(recorded))

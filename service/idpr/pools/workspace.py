@@ -23,6 +23,7 @@ from idpr.pools.store import (
     read_pool_problems,
     write_pool,
 )
+from idpr.pools.tuned import remember_tuned
 from idpr.pools.twins import grouped
 from idpr.records import Outcome, Problem
 from idpr.tasks import Task
@@ -124,6 +125,7 @@ class Workspace:
         if (self._folder / PROBLEMS).exists():  # an interrupted run may have stored groups since
             self.jobs.regroup(job.id, read_pool_problems(self._folder))
         problems = grouped(self.held_problems, task)
+        remember_tuned(self._folder, job.header)
         write_pool(self._folder, job.header, problems, self.jobs.outcomes(job.id))
         return True
 

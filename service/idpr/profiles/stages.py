@@ -219,6 +219,19 @@ class Profile(Section):
         return self.stages[-1]
 
     @property
+    def takes_fast_flags(self) -> bool:
+        """Whether the --fast-* flags reach the first stage, and not the slow one."""
+        if "fast" not in self.workers:
+            return self.drafts[0].worker == self.slow.worker
+        return self.drafts[0].worker == "fast" != self.slow.worker
+
+    def with_fast_worker(self) -> Self:
+        """Move the first stage off the slow stage's worker, to one of its own."""
+        first = self.drafts[0].model_copy(update={"worker": "fast"})
+        workers = {"fast": WorkerSpec(), **self.workers}
+        return self.model_copy(update={"workers": workers, "stages": (first, *self.stages[1:])})
+
+    @property
     def prices(self) -> dict[str, Price]:
         """Each stage's price, by its name; empty if no worker has one."""
         prices = {

@@ -40,7 +40,7 @@ def evaluate(parts: PolicyParts, examples: Sequence[Example], header: Header) ->
     scored = np.zeros((len(examples), len(stages), 3))
     for stage, scorer in enumerate(parts.scorers):
         scored[:, stage] = score_drafts(parts, scorer, examples, stage, familiar)
-    shares_cache = header.fingerprints[0].model == header.fingerprints[-1].model
+    shares_cache = header.shares_cache
     always_slow = np.array([_always_slow(each, shares_cache) for each in examples], np.float32)
     slow, giving_up = _slow_results(parts, examples, familiar, always_slow)
     return HeldOutResults(

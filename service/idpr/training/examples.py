@@ -18,6 +18,7 @@ from idpr.policy.novelty import Outline
 from idpr.policy.probing import ProbeReading, read_probe, weigh_probes, worth_probing
 from idpr.policy.steps import Finish
 from idpr.pools.store import Pool
+from idpr.pools.tuned import memorised
 from idpr.records import Attempt, Outcome, Probe, Problem, Reply
 from idpr.tasks import Task, task_of
 from idpr.training.grading import Comparisons, Grader
@@ -101,10 +102,13 @@ def grade_pool(pool: Pool, task: Task) -> GradedPool:
         )
     left_out: Counter[str] = Counter()
     comparisons, examples = Comparisons(task), []
+    tuned = memorised(list(pool.problems.values()), pool.tuned, task)
     for outcome in pool.outcomes:
         problem = pool.problems[outcome.id]
         needed = stages[:-1] if outcome.slow_probability < 1 else stages
-        if not outcome.stages.keys() >= set(needed):
+        if problem.id in tuned:
+            left_out["were set aside to tune a draft model, or have a twin that was,"] += 1
+        elif not outcome.stages.keys() >= set(needed):
             left_out["lack a stage"] += 1
         elif task_of(problem.conversation, task) is not task:
             left_out[f"are not for the task {task.name}"] += 1

@@ -32,11 +32,16 @@ class ChatModel:
             template=self.prompts.template_hash,
         )
         self.sampling = _sampling(decoder.generation_config)
-        self.hidden_tokens = {
-            index
-            for index, token in decoder.tokenizer.added_tokens_decoder.items()
-            if token.special and token.content not in SHOWN_TOKENS
-        }
+        self.hidden_tokens = hidden_tokens(decoder.tokenizer)
+
+
+def hidden_tokens(tokenizer: Any) -> set[int]:
+    """The tokens that a reply's text leaves out."""
+    return {
+        index
+        for index, token in tokenizer.added_tokens_decoder.items()
+        if token.special and token.content not in SHOWN_TOKENS
+    }
 
 
 def _sampling(config: Any) -> Json:

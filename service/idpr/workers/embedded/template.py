@@ -1,13 +1,12 @@
 """Render a conversation through a model's chat template, losing nothing that it would drop."""
 
 import inspect
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from jinja2 import TemplateError
 
-from idpr.conversation import INSTRUCTING, Json, Message, ToolCall
+from idpr.conversation import INSTRUCTING, Json, Message
 from idpr.errors import BadInput
 from idpr.workers.embedded import tool_calls
 from idpr.workers.embedded.options import refusal
@@ -97,11 +96,13 @@ class ChatTemplate:
             turn["name"] = message.name
         if message.tool_calls and self._keeps_calls:
             turn["tool_calls"] = [
-                {"type": "function", "id": call.id, "function": _function(call)}
+                {"type": "function", "id": call.id, "function": tool_calls.function_of(call)}
                 for call in message.tool_calls
             ]
         elif message.tool_calls:
-            written = [tool_calls.write_call(_function(call)) for call in message.tool_calls]
+            written = [
+                tool_calls.write_call(tool_calls.function_of(call)) for call in message.tool_calls
+            ]
             turn["content"] = "\n".join(filter(None, [text, *written]))
         return turn
 
@@ -131,12 +132,3 @@ def _text(message: Message) -> str:
     if any(not isinstance(part.get("text"), str) for part in parts):
         raise refusal("it reads no images, audio or files")
     return message.text
-
-
-def _function(call: ToolCall) -> Json:
-    """Templates take arguments parsed."""
-    try:
-        arguments = json.loads(call.function.arguments or "{}")
-    except ValueError:
-        arguments = call.function.arguments
-    return {"name": call.function.name, "arguments": arguments}

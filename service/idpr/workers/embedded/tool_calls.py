@@ -24,6 +24,15 @@ def describe_tools(tools: Sequence[Json]) -> str:
     )
 
 
+def function_of(call: ToolCall) -> Json:
+    """Give a call's name and its arguments, parsed as templates take them."""
+    try:
+        arguments = json.loads(call.function.arguments or "{}")
+    except ValueError:
+        arguments = call.function.arguments
+    return {"name": call.function.name, "arguments": arguments}
+
+
 def write_call(function: Json) -> str:
     return f"{START_OF_CALL}\n{json.dumps(function, ensure_ascii=False)}\n{END_OF_CALL}"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from idpr.errors import BadInput
+from idpr.models.tuning_record import read_tuning
 from idpr.profiles import Engine
 from idpr.workers.remote.engines import DIALECTS, Dialect, recognise
 from idpr.workers.remote.faults import Fault
@@ -56,7 +57,7 @@ async def discover(client: Client, address: str, wanted: ExpectedWorker) -> Serv
         name=dialect.name,
         dtype=weights.dtype or dtype,
         context=weights.context,
-        revision=snapshot["revision"] if snapshot else weights.revision,
+        revision=snapshot["revision"] if snapshot else weights.revision or _tuning_id(model),
         prefill=dialect.continues,
     )
     return ServedModel(card.id, engine, dialect)
@@ -77,6 +78,12 @@ def identify(source: str, model: str) -> tuple[str, str]:
         return source, dtype
     names = (model.rpartition("/")[2], model.replace("/", "_"), model.replace("/", "--"))
     return (model if model and name.lower() in map(str.lower, names) else source), dtype
+
+
+def _tuning_id(model: str) -> str:
+    """A server names a folder by its path alone, and a later tuning may take that path."""
+    tuning = read_tuning(model)
+    return tuning.id if tuning else ""
 
 
 def _choose(cards: list[Card], model: str | None, dialect: Dialect) -> Card:
