@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from idpr.cli import checking, collecting, exits, fitting, importing, reviewing, serving
+from idpr.cli import checking, collecting, exits, fitting, importing, reviewing, serving, tuning
 from idpr.errors import IdprError, explaining_missing_torch
 
 
@@ -22,6 +22,7 @@ def command() -> Any:
     app.command()(fitting.rollback)
     app.command("import")(importing.import_replies)
     app.command()(reviewing.review)
+    app.command()(tuning.tune)
     app.callback()(_options)
     app.add_typer(exits.app, name="exits")
     return _with_variables(typer.main.get_command(app))
