@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from idpr.conversation import Conversation, Message
-from idpr.errors import BadInput
+from idpr.errors import BadInput, StorageError
 from idpr.pools.headers import Header
 from idpr.pools.recorder import RecordingOptions
 from idpr.pools.recordings import RECORDINGS, Recording, Recordings
@@ -91,7 +91,7 @@ async def test_batch_stays_listed_until_its_questions_have_left_the_disk(site):
     assert not on_disk(site.service.batches.folder)
 
 
-async def test_refused_upload_that_cannot_be_erased_is_listed(site):
+async def test_upload_with_a_bad_last_row_leaves_nothing_to_erase(site):
     def problems():
         yield from (Problem(str(n), f"{SECRET} {'x' * 1000}") for n in range(3000))
         raise BadInput("line 3001")
@@ -99,6 +99,20 @@ async def test_refused_upload_that_cannot_be_erased_is_listed(site):
     await refuse_deletes(site.service.batches._jobs.database)
     with pytest.raises(BadInput, match="line 3001"):
         await site.service.batches.submit(problems(), RecordingOptions())
+    assert (await site.client.get("/batches")).json() == []
+    assert not on_disk(site.service.batches.folder)
+
+
+async def test_half_stored_upload_that_cannot_be_erased_is_listed(site):
+    database = site.service.batches._jobs.database
+    await refuse_deletes(database)
+    await database.rows(
+        "CREATE TRIGGER no_room BEFORE INSERT ON items WHEN new.problem_id = '2999' "
+        "BEGIN SELECT raise(ABORT, 'disk full'); END"
+    )
+    problems = (Problem(str(n), f"{SECRET} {'x' * 1000}") for n in range(3000))
+    with pytest.raises(StorageError, match="disk full"):
+        await site.service.batches.submit(problems, RecordingOptions())
     [listed] = (await site.client.get("/batches")).json()
     assert (listed["status"], "not erased" in listed["error"]) == ("failed", True)
 
