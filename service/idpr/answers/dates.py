@@ -2,8 +2,10 @@
 
 import re
 
-_YEAR = "January February March April May June July August September October November December"
-_MONTHS = _YEAR.split()
+_MONTH_NAMES = (
+    "January February March April May June July August September October November December"
+)
+_MONTHS = _MONTH_NAMES.split()
 _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in _MONTHS)
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 DATE = (
@@ -20,7 +22,8 @@ def date_key(text: str) -> str | None:
     if not _DATE.fullmatch(text):
         return None
     figures = [int(each) for each in re.findall(r"\d+", text)]
-    if named := _NAMED_MONTH.search(text):
+    named = _NAMED_MONTH.search(text)
+    if named:
         month = [each[:3].lower() for each in _MONTHS].index(named[0][:3].lower()) + 1
         figures = [*figures[1:], month, figures[0]]
     return "date " + "-".join(map(str, figures))

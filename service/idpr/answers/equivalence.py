@@ -72,10 +72,11 @@ def _same(a: str, b: str, deadline: float, depth: int) -> bool:
         return _same(a, named_b[2], deadline, depth + 1)
 
     for pattern in (_BASE, _CLOCK):  # the base, or "pm", may go without saying
-        if (first := pattern.fullmatch(a.upper())) and (second := pattern.fullmatch(b.upper())):
-            (*head, tail), (*other_head, other_tail) = first.groups(), second.groups()
-            if a[0].isdigit():
-                return head == other_head and (tail == other_tail or None in (tail, other_tail))
+        first, second = pattern.fullmatch(a.upper()), pattern.fullmatch(b.upper())
+        if first and second and a[0].isdigit():
+            *head, tail = first.groups()
+            *other_head, other_tail = second.groups()
+            return head == other_head and (tail == other_tail or None in (tail, other_tail))
 
     (kind_a, parts_a), (kind_b, parts_b) = _parts(a, x), _parts(b, y)
     if len(parts_a) > 1 and len(parts_b) > 1:
@@ -121,7 +122,8 @@ def _parts(text: str, number: Fraction | None) -> tuple[str, list[str]]:
     if number is not None:
         return "", [text]
     kind, parts = "", _split(text) or [text]
-    if len(parts) == 1 and (inner := _BRACKETED.fullmatch(text)):
+    inner = _BRACKETED.fullmatch(text) if len(parts) == 1 else None
+    if inner:
         kind, parts = inner[1][-1] + inner[3][-1], _split(inner[2]) or [text]
     if kind in _UNORDERED:
         parts = [value for part in parts for value in _both_signs(part)]
@@ -141,7 +143,8 @@ def _split(text: str) -> list[str] | None:
         if mark[0] in "([{":
             depth += 1
         elif mark[0] in ")]}":
-            if (depth := depth - 1) < 0:
+            depth -= 1
+            if depth < 0:
                 return None
         elif depth == 0:
             parts.append(text[start : mark.start()])
@@ -156,8 +159,6 @@ def _nesting(text: str) -> int:
 def _latex(text: str, number: Fraction | None) -> str:
     if number is None or _ROUNDED.search(text):
         return text.replace("%", "\\%")
-    return (
-        str(number)
-        if number.denominator == 1
-        else f"\\frac{{{number.numerator}}}{{{number.denominator}}}"
-    )
+    if number.denominator == 1:
+        return str(number)
+    return f"\\frac{{{number.numerator}}}{{{number.denominator}}}"

@@ -26,20 +26,24 @@ def read_gold(text: str) -> str | None:
 def _value(text: str) -> str | None:
     if _ABSENT.fullmatch(text):
         return None
-    if found := statements(text, complete=True):
+    found = statements(text, complete=True)
+    if found:
         marked = [statement for statement in found if statement.form != "line"]
         return (marked or found)[-1].value
     if BOX.search(text):
         return None
     if "####" in text:
         return read_gold(text.rpartition("####")[2].lstrip("#"))
-    if verdict := VERDICT.match(text):
+    verdict = VERDICT.match(text)
+    if verdict:
         return verdict[1]
     if "\n" in text and not text.startswith(("\\", "$")):
         return None  # the last number of an unmarked solution is a guess
-    if value := bare_value(text):
+    value = bare_value(text)
+    if value:
         return text if text[0].isalpha() and "=" in text else value  # "x=5" may be a line
-    if is_words(words := tidy(text)):
+    words = tidy(text)
+    if is_words(words):
         return text if words.count(" ") < 4 else None
     if not _SENTENCE.search(_LATEX_TEXT.sub("", text)):
         return plain_value(text)

@@ -18,11 +18,14 @@ def answer_key(answer: str) -> str:
 
 def key_of(text: str) -> str:
     """As `answer_key`, for text that is already tidy."""
-    if (number := number_of(text)) is not None:
+    number = number_of(text)
+    if number is not None:
         return str(number)
-    if date := date_key(text):
+    date = date_key(text)
+    if date:
         return date
-    if choice := _CHOICE.fullmatch(text):
+    choice = _CHOICE.fullmatch(text)
+    if choice:
         return choice[1]
     return text.casefold() if is_words(text) else _IDLE_SPACE.sub("", text)
 

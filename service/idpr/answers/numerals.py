@@ -34,7 +34,8 @@ def number_of(text: str) -> Fraction | None:
         return None
     if text.isdecimal():
         return Fraction(int(text))
-    if not (found := _NUMBER.fullmatch(text)):
+    found = _NUMBER.fullmatch(text)
+    if not found:
         return None
     exponent = int(found["e"] or found["power"] or 0) + SCALES.get(str(found["scale"]).lower(), 0)
     size = _size(found)
@@ -50,7 +51,8 @@ def spell(number: Fraction) -> str:
     if rest or number.denominator == 1:
         return str(number)
     digits = str(scaled).zfill(places + 1)
-    return f"{'-' * (number < 0)}{digits[:-places]}.{digits[-places:].rstrip('0')}"
+    sign = "-" if number < 0 else ""
+    return f"{sign}{digits[:-places]}.{digits[-places:].rstrip('0')}"
 
 
 def _size(found: re.Match[str]) -> Fraction | None:
@@ -58,10 +60,12 @@ def _size(found: re.Match[str]) -> Fraction | None:
         return _decimal(found["plain"])
     if found["spelled"]:
         return Fraction(sum(WORDS[word] for word in re.split("[- ]", found["spelled"].lower())))
-    if cycle := found["cycle"]:
+    cycle = found["cycle"]
+    if cycle:
         tail = Fraction(int(cycle), (10 ** len(cycle) - 1) * 10 ** len(found["fixed"]))
         return Fraction(f"0{found['lead']}.{found['fixed']}0") + tail
-    if not (bottom := _decimal(found["bottom"] or found["bottom_"])):
+    bottom = _decimal(found["bottom"] or found["bottom_"])
+    if not bottom:
         return None
     whole = int(found["whole"] or found["whole_"] or 0)
     return whole + _decimal(found["top"] or found["top_"]) / bottom

@@ -5,6 +5,7 @@ from itertools import chain
 
 from idpr.answers.dates import DATE, date_key
 from idpr.answers.keys import is_words
+from idpr.answers.mentions import is_circumstance, is_denied, names_something
 from idpr.answers.notation import MAX_ANSWER_CHARS, SIGNS, tidy
 from idpr.answers.number_words import SCALES, SPELLED
 from idpr.answers.numerals import number_of, spell
@@ -47,56 +48,12 @@ _NUMERAL = re.compile(
     r"|(?:\d{1,3}(?:(?:,|\{,\})\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:e-?\d+)?|\.\d+)"
     rf"(?: (?:{'|'.join(SCALES)})\b|\\?%| percent\b)?"
 )
-# What comes before a number that names something, and is no quantity.
-_LABEL = re.compile(
-    r"(?:\b(?:sections?|clauses?|articles?|paragraphs?|rules?|polic(?:y|ies)|appendix|exhibit"
-    r"|figure|theorem|lemma|version|error|code|id|ticket|order|invoice|priority|category|tier"
-    r"|option|question|problem|port|python|confidence|severity)"
-    r"(?: no\.| number)?:? |[#§] ?|[a-z]-)$",
-    re.IGNORECASE,
-)
-_COUNTED = re.compile(r"[\d.,]*\d (?!(?:is|was|has|as|this|does|says|applies|states)\b)[a-z]+s\b")
-# The same where no working makes a result of the number: "Apollo 11", "room 12", "at 5".
-_PLACE = re.compile(
-    r"(?:\b(?:page|line|room|chapter|level|table|item|number|gate|at|by|until)"
-    r"|\w (?-i:[A-Z][a-z]+)) $",
-    re.IGNORECASE,
-)
-KINDS_OF_TEXT = (
-    r"(?:poem|haiku|limerick|sonnet|verse|rhyme|song|rap|story|stories|tale|fable|essay|article"
-    r"|post|letter|email|joke|riddle|book|novel|film|movie|paragraph|summary|script|slogan|tweet)s?"
-)
-# What comes before a number in the subject or the name of a text: "a poem about 3 cats".
-_SUBJECT = re.compile(
-    rf"\b(?:(?:{KINDS_OF_TEXT}|(?:talk|chat|writ|dream|learn|sing|ask|worr)\w*|wrote|spoke|sang"
-    r"|tells?|told|question)(?: (?:for )?(?:you|me|us))? about"
-    rf"|{KINDS_OF_TEXT} (?:of|featuring|starring|called|named)|regarding|concerning|(?:en)?titled"
-    r"|top|(?:here|below)(?: is| are|['’]s)(?: an?| my)?)"
-    r"(?: (?:the|my|your|his|her|our|their))? [\"'“‘*]{0,2}$",
-    re.IGNORECASE,
-)
 _SPELLED = re.compile(
     rf"\b(?<!each )(?<!the )(?<!no )(?<!this )(?<!which )(?:negative )?{SPELLED}(?! of\b|-)"
     rf"(?: (?:{'|'.join(SCALES)})\b)?",
     re.IGNORECASE,
 )
 _RESULT = re.compile(r"=|≈|\\approx|\b(?:so|thus|therefore|hence|equals)\b", re.IGNORECASE)
-# What comes before a number that only restates the question: "in 3 days", "after giving 27".
-_CIRCUMSTANCE = re.compile(
-    r"(?:\b(?:in|for|over|per|among|between|from|on|during|within|across|each|every|all|the|than"
-    r"|(?<!total )(?<!sum )(?<!profit )(?<!average )(?<!cost )of|(?<!left )with"
-    r"|to (?!be |pay |have )[a-z]+|day|week|step)"
-    r"(?: (?:the|his|her|their|a|all|those|these))? "
-    r"|\b(?:after|before|because|since|if|when|while|given|assuming)\b(?:(?! is )[^,;:])*"
-    r"|\([^()]*)$",
-    re.IGNORECASE,
-)
-# What comes before a number that is denied, or is one of two guesses.
-_NOT_ASSERTED = re.compile(
-    r"(?:(?:\bnot|n['’]t|\bcannot)(?: be| equal(?: to)?)?|\brather than|\binstead of"
-    r"|\b(?:n?either|either \S+(?: \w+)? or|nor)) \**$",
-    re.IGNORECASE,
-)
 _NO_ANSWER = re.compile(
     r"\b(?:cannot|can't|unable|unknown|unsure|sorry|not|don't|insufficient|answer|n/a)\b"
     r"|\b(?:is|are|the|see \w+)$|^(?:the )?(?:result|solution|total|done)$"
@@ -110,10 +67,13 @@ def plain_value(answer: str) -> str | None:
     if _WHOLE.fullmatch(answer):  # as most are
         return answer
     text = tidy(answer)
-    if (number := number_of(text)) is None:
+    number = number_of(text)
+    if number is None:
         stated = any(map(str.isalnum, text)) and len(answer) <= MAX_ANSWER_CHARS
         return answer.strip() if stated else None
-    return text if _FRACTION.search(text) else spell(number) + "%" * text.endswith("%")
+    if _FRACTION.search(text):
+        return text
+    return f"{spell(number)}%" if text.endswith("%") else spell(number)
 
 
 def bare_value(line: str) -> str | None:
@@ -126,11 +86,14 @@ def bare_value(line: str) -> str | None:
     if date_key(line):
         return line
     line = without_rounding(_DECIMAL_COMMA.sub(_with_point, line))
-    if (maths := _MATHS.fullmatch(line)) and not _MATHS.search(inner := _inside(maths)):
-        return _worked_out(inner)
-    if number_of(text := tidy(line)) is not None:
+    maths = _MATHS.fullmatch(line)
+    if maths and not _MATHS.search(_inside(maths)):
+        return _worked_out(_inside(maths))
+    text = tidy(line)
+    if number_of(text) is not None:
         return plain_value(line)
-    if (short := _unadorned(line)) != line and number_of(tidy(short)) is not None:
+    short = _unadorned(line)
+    if short != line and number_of(tidy(short)) is not None:
         return plain_value(short)
     return None if _PROSE.search(_COMMAND.sub(" ", text)) else _worked_out(line)
 
@@ -142,26 +105,23 @@ def sentence_value(line: str, strict: bool = False) -> str | None:
     """
     line = without_rounding(_DECIMAL_COMMA.sub(_with_point, ending(line).translate(SIGNS)))
     for bold in reversed(_BOLD.findall(line)):
-        if value := bare_value(bold):
+        value = bare_value(bold)
+        if value:
             return value
     maths = [span for span in _MATHS.finditer(line) if _is_maths(_inside(span))]
-    mentions = [(span.start(), _inside(span)) for span in maths] + [
-        (numeral.start(), numeral[0])
-        for numeral in _NUMERAL.finditer(line)
-        if not any(span.start() <= numeral.start() < span.end() for span in maths)
-        and not _names_something(line, numeral.start(), strict)
-    ]
-    mentions = [
-        (at, text) for at, text in mentions if not _NOT_ASSERTED.search(line, max(at - 40, 0), at)
-    ]
+    mentions = [(span.start(), _inside(span)) for span in maths]
+    for numeral in _NUMERAL.finditer(line):
+        at = numeral.start()
+        in_formula = any(span.start() <= at < span.end() for span in maths)
+        if not in_formula and not names_something(line, at, strict):
+            mentions.append((at, numeral[0]))
+    mentions = [(at, text) for at, text in mentions if not is_denied(line, at)]
     if not mentions:
         return None
     last = max(mentions)[0]
     start = max((found.end() for found in _RESULT.finditer(line, 0, last)), default=0)
     mentions = sorted((mention for mention in mentions if mention[0] >= start), reverse=True)
-    asserted = (
-        text for at, text in mentions[:8] if not _CIRCUMSTANCE.search(line, max(start, at - 80), at)
-    )
+    asserted = (text for at, text in mentions[:8] if not is_circumstance(line, at, start))
     spelled = _SPELLED.findall(line, start)
     last_resort = [] if strict else [mentions[0][1]]
     stated = next(chain(asserted, spelled[-1:], last_resort), None)
@@ -178,7 +138,8 @@ def worded_value(line: str) -> str | None:
     line = _undecorated(line[:MAX_ANSWER_CHARS])
     if _NO_ANSWER.search(line):
         return None
-    if len(spelled := _SPELLED.findall(line)) == 1:
+    spelled = _SPELLED.findall(line)
+    if len(spelled) == 1:
         return plain_value(spelled[0])
     return line if is_words(tidy(line)) and line.count(" ") < 3 else None
 
@@ -193,16 +154,6 @@ def _with_point(amount: re.Match[str]) -> str:
     return f"{amount[1].replace(' ', '').replace('.', '')}.{amount[2]}"
 
 
-def _names_something(line: str, at: int, strict: bool) -> bool:
-    """Tell "section 4" from a quantity, such as that in "they order 4 pizzas"."""
-    if strict and _SUBJECT.search(line, max(at - 40, 0), at):
-        return True
-    if not line[at].isdigit() or _COUNTED.match(line, at):
-        return False
-    start = max(at - 24, 0)
-    return bool(_LABEL.search(line, start, at) or (strict and _PLACE.search(line, start, at)))
-
-
 def _undecorated(line: str) -> str:
     return line.strip(' \t\r*_`"').removesuffix(".").rstrip(' *_`",;。')
 
@@ -210,7 +161,8 @@ def _undecorated(line: str) -> str:
 def _unadorned(line: str) -> str:
     """Drop what a chat model puts around a number: asides, arrows, emoji, quotes and brackets."""
     line = _ORNAMENT.sub("", _ASIDE.sub("", line)).strip(" *")
-    return (wrapped[1] or wrapped[2]) if (wrapped := _WRAPPED.fullmatch(line)) else line
+    wrapped = _WRAPPED.fullmatch(line)
+    return (wrapped[1] or wrapped[2]) if wrapped else line
 
 
 def _inside(span: re.Match[str]) -> str:

@@ -87,7 +87,8 @@ def repetition(text: str) -> float:
     words = text[-TAIL_CHARS:].split()
     if words and max(map(len, words)) > WORD_CHARS:
         words = _WORD.findall(text[-TAIL_CHARS:])
-    if (runs := len(words) - 3) < 2:
+    runs = len(words) - 3
+    if runs < 2:
         return 0.0
     return 1 - len(set(zip(words, words[1:], words[2:], words[3:], strict=False))) / runs
 

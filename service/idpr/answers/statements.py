@@ -112,7 +112,8 @@ def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
     markers = _markers(text)
     for marker, following in zip_longest(markers, markers[1:]):
         stated = _STATED.match(text, marker.end, following.start if following else len(text))
-        if stated is None or not (line := stated[1].strip()) or "\\boxed" in line:
+        line = stated[1].strip() if stated else ""
+        if stated is None or not line or "\\boxed" in line:
             continue
         ended = complete or bool(stated[2]) or following is not None
         if marker.form == "hash":  # "#### 2. Add them" is a heading
@@ -130,7 +131,8 @@ def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
         if below and (leads_to_box or _heads_a_step(text, marker, stated, bare=bool(value))):
             continue
         if value is None and ended and not leads_to_box:
-            if verdict := VERDICT.match(first):
+            verdict = VERDICT.match(first)
+            if verdict:
                 value = verdict[1]
             elif marker.form == "final":
                 value = sentence_value(line) or worded_value(first)
@@ -143,7 +145,8 @@ def _marked(text: str, complete: bool, last_box: int) -> Iterator[Statement]:
 
 def _unexclaimed(stated: str, in_sentence: bool) -> str:
     """Drop an exclamation mark that is no factorial."""
-    if not _EXCLAIMED.fullmatch(plain := stated.replace("*", "")):
+    plain = stated.replace("*", "")
+    if not _EXCLAIMED.fullmatch(plain):
         return stated
     number = plain.rstrip("!")
     factorial = number.isdecimal() and len(number) < 3 and int(number) <= LARGEST_FACTORIAL
@@ -193,7 +196,9 @@ def closed_boxes(text: str) -> Iterator[tuple[int, int, str]]:
                 opening, depth = brace, 0
             elif brace[0] == "{":
                 depth += 1
-            elif brace[0] == "}" and (depth := depth - 1) < 0:
+            elif brace[0] == "}" and depth:
+                depth -= 1
+            elif brace[0] == "}":
                 position = brace.end()
                 yield opening.start(), position, text[opening.end() : brace.start()]
                 break

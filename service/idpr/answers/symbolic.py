@@ -31,12 +31,15 @@ class Verifier:
     def equal(self, a: str, b: str, deadline: float) -> bool:
         """Compare two LaTeX expressions, giving up at `deadline` on the monotonic clock."""
         pair = (min(a, b), max(a, b))
-        if (known := self._verdicts.get(pair)) is not None:
+        known = self._verdicts.get(pair)
+        if known is not None:
             return known
-        if (patience := deadline - time.monotonic()) <= 0 or not self._turn.acquire(True, patience):
+        patience = deadline - time.monotonic()
+        if patience <= 0 or not self._turn.acquire(True, patience):
             return False
         try:
-            if (verdict := self._verdicts.get(pair)) is None:
+            verdict = self._verdicts.get(pair)
+            if verdict is None:
                 verdict = self._ask(pair, deadline)
             if verdict is not None:
                 if len(self._verdicts) >= MAX_VERDICTS:

@@ -70,7 +70,8 @@ def split_thought(
         splitter = ThoughtSplitter(kept)
         first, last = splitter.feed(text), splitter.finish(complete)
         return ReplyParts((first.thought + last.thought).strip(), first.content + last.content)
-    if channels := _BARE_CHANNELS.match(text):
+    channels = _BARE_CHANNELS.match(text)
+    if channels:
         return ReplyParts(channels[1].strip(), channels[2].lstrip())
     for form in FORMATS:
         end = None if form is kept else _end_of_unopened(text, form)
@@ -146,7 +147,8 @@ class ThoughtSplitter:
         opening = _OPENING.match(text, at)
         if opening and not (self._kept and opening[1] == self._kept.start):
             self._tagged = True
-            if form := _FORMAT_OF.get(opening[1]):
+            form = _FORMAT_OF.get(opening[1])
+            if form:
                 self.format, self.thinking, self._context = form, True, _Context(form)
             return opening.end()
         start = text[at:].lstrip()

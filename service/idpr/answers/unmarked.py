@@ -43,13 +43,15 @@ def unmarked_value(text: str) -> str | None:
         figure = re.search(r"\d", sentence)
         if not figure or sentence.rstrip().endswith(("?", ":", "？", "：")):
             continue
-        if value := _asserted(sentence, figure.start(), worked, len(sentences) <= SHORT_REPLY):
+        value = _asserted(sentence, figure.start(), worked, len(sentences) <= SHORT_REPLY)
+        if value:
             return value
     return None
 
 
 def _asserted(sentence: str, figure: int, worked: bool, short: bool) -> str | None:
-    if value := bare_value(sentence):
+    value = bare_value(sentence)
+    if value:
         return None if re.search(r'"\w+" ?:', sentence) else value
     if _NO_QUANTITY.search(sentence):
         return None

@@ -67,7 +67,8 @@ def install(app: FastAPI, batches: Batches) -> None:
         context = tuple(context_column or ())
         columns = ProblemColumns(question_column, gold_column, source_column, context, number_golds)
         with scratch() as folder:
-            name = await _receive(request, path := Path(folder) / "upload")
+            path = Path(folder) / "upload"
+            name = await _receive(request, path)
             file = ProblemFile.at(path, columns, name)
             progress = await batches.submit(file.problems(), RecordingOptions(samples, all_traces))
         return Accepted(**progress.model_dump(), columns_left_out=list(file.spare.left_out))
@@ -102,7 +103,8 @@ async def _receive(request: Request, path: Path) -> str:
                 return "batch"
             form = await MultiPartParser(request.headers, chunks, max_files=1, max_fields=0).parse()
             try:
-                if not isinstance(upload := next(iter(form.values()), None), UploadFile):
+                upload = next(iter(form.values()), None)
+                if not isinstance(upload, UploadFile):
                     raise MultiPartException("It holds no file.")
                 await asyncio.to_thread(shutil.copyfileobj, upload.file, file)
                 return (upload.filename or "batch").replace("\\", "/").rpartition("/")[2][-100:]

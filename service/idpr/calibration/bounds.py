@@ -70,7 +70,8 @@ def size_to_certify(
     """Estimate how many values like these pass `mean_is_below` four times in five, if any do."""
     sample = np.asarray(values, dtype=float)
     mean, variance = (float(sample.mean()), float(sample.var())) if len(sample) else (0.0, 0.0)
-    if (slack := limit - mean) <= 0:
+    slack = limit - mean
+    if slack <= 0:
         return None
     at_limit = variance + slack * (high - limit)
     spread = NORMAL.inv_cdf(confidence) * at_limit**0.5 + NORMAL.inv_cdf(0.8) * variance**0.5

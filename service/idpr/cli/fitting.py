@@ -87,7 +87,8 @@ def fit(
             raise BadInput(f"{pool} is a controller: --text-encoder and --seed need its pool.")
         results = load_fit_results(pool)
         controller, results = operate(results, objective, uncertified=uncertified, gives_up=give_up)
-        if (outdated := load_controller(pool).outdated()) and "max_loss" in controller.objective:
+        outdated = load_controller(pool).outdated()
+        if outdated and "max_loss" in controller.objective:
             raise BadInput(outdated)
     else:
         from rich.console import Console
@@ -159,10 +160,10 @@ def report(
     traffic = None if requests_per_day is None else DailyTraffic(requests_per_day, *prices)
     fitted, results = load_controller(controller), load_fit_results(controller)
     if pool is not None:
-        from idpr.tasks import load_task, stored_task
+        from idpr.tasks import named_or_stored_task
         from idpr.training.fitting import retest
 
-        named = load_task(task) if task else stored_task(results.parts.task)
+        named = named_or_stored_task(task, results.parts.task)
         results = retest(results, read_pool(pool), named)
     made = make_report(fitted, results, traffic)
     if html is not None:

@@ -30,7 +30,7 @@ def review(
     task: StoredTask = None,
 ) -> None:
     """Say which side was right where a draft and the slow reply differ."""
-    from idpr.tasks import load_task, stored_task
+    from idpr.tasks import named_or_stored_task
 
     if not (out or verdicts or judge_url):
         raise BadInput("Give --out FILE.csv to list the disagreements, --verdicts or --judge-url.")
@@ -41,7 +41,7 @@ def review(
     if out and out.exists():
         raise BadInput(f"{out} exists, and may hold verdicts. Give --out another name.")
     pool = _pool_in(folder)
-    chosen = load_task(task) if task else stored_task(pool.header.task)
+    chosen = named_or_stored_task(task, pool.header.task)
     if verdicts:
         pool = _take_verdicts(folder, pool, chosen, verdicts)
     if judge_url:

@@ -117,7 +117,8 @@ class Backbone:
                 state.kept = tokens if state.kept is None else state.kept[tokens]
                 args = (args[0][:, tokens], *args[1:])
         # The model hands every block the rotary angles of the whole batch.
-        if state.kept is not None and (angles := kwargs.get("position_embeddings")):
+        angles = kwargs.get("position_embeddings")
+        if state.kept is not None and angles:
             kwargs["position_embeddings"] = tuple(part[:, state.kept] for part in angles)
         return args, kwargs
 

@@ -26,6 +26,7 @@ def unpack(archive: Path, folder: Path) -> None:
     """Take the pool's two files, and nothing else, from an archive."""
     with tarfile.open(archive) as members:
         for name in (PROBLEMS, OUTCOMES):
-            if source := members.extractfile(name):
+            source = members.extractfile(name)
+            if source:
                 with (folder / name).open("wb") as file:
                     shutil.copyfileobj(source, file)

@@ -65,12 +65,14 @@ def _accepted(data: object) -> list[object] | None:
 
 def _unformatted(row: Row, gold: str) -> str:
     """Undo a spreadsheet's way of showing a number, where it has only one reading."""
-    if bracketed := _BRACKETED.fullmatch(gold):
+    bracketed = _BRACKETED.fullmatch(gold)
+    if bracketed:
         number = bracketed[1]
         raise row.fault(
             f"{gold} could be an accountant's negative number. Write -{number} or {number}."
         )
-    if trailing := _TRAILING_MINUS.fullmatch(gold):
+    trailing = _TRAILING_MINUS.fullmatch(gold)
+    if trailing:
         gold = f"-{trailing[1]}"
     if row.separator == ";":  # where 2.5 may be written 2,5
         if _TWO_READINGS.fullmatch(gold):
@@ -78,6 +80,7 @@ def _unformatted(row: Row, gold: str) -> str:
                 f"in a file with semicolons, {gold} could be a decimal or a whole number. "
                 f"Write {gold[:-4]}{gold[-3:]} or {gold[:-4]}.{gold[-3:]}0."
             )
-        if comma := _COMMA_DECIMAL.fullmatch(gold):
+        comma = _COMMA_DECIMAL.fullmatch(gold)
+        if comma:
             return f"{re.sub('[^-0-9]', '', comma[1])}.{comma[2]}{comma[3] or ''}"
     return gold

@@ -30,6 +30,11 @@ class Header:
         """Whether the first draft leaves its prompt in the slow stage's prefix cache."""
         return self.fingerprints[0].model == self.fingerprints[-1].model
 
+    @property
+    def stages(self) -> list[str]:
+        """Their names, the slow one last."""
+        return [each.stage for each in self.fingerprints]
+
 
 def header_id(db: sqlite3.Connection, header: Header) -> int:
     text = (msgspec.json.encode(header),)

@@ -94,11 +94,13 @@ class Intake:
         if isinstance(row, Skipped):
             self._skip(row)
             return False
-        if reason := why_uncovered(row.problem.conversation, self._choice.task):
+        reason = why_uncovered(row.problem.conversation, self._choice.task)
+        if reason:
             self._skip(Skipped(row.place, reason))
             return False
         self.taken += 1
-        if gold := row.problem.gold:
+        gold = row.problem.gold
+        if gold:
             self._golds += 1
             if len(gold) > 1 and not _MATHS_SIGN.search(gold):
                 self._golds_in_words += 1

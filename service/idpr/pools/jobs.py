@@ -134,7 +134,8 @@ class Jobs:
         self._run(f"UPDATE jobs SET {changes} WHERE id = ?", *columns.values(), job)
 
     def get(self, job: str) -> Job:
-        if not self.database.path.exists() or not (found := self._jobs("WHERE id = ?", job)):
+        found = self._jobs("WHERE id = ?", job) if self.database.path.exists() else []
+        if not found:
             raise NotFound("There is no batch with this id.")
         return found[0]
 

@@ -34,7 +34,7 @@ class JudgeCase:
 
 def draft_cases(pool: Pool, task: Task) -> Iterator[JudgeCase]:
     """Yield each draft that only a comparison of whole replies can grade, graded or not."""
-    *drafts, slow = (each.stage for each in pool.header.fingerprints)
+    *drafts, slow = pool.header.stages
     for row, outcome in enumerate(pool.outcomes):
         problem = pool.problems[outcome.id]
         if slow not in outcome.stages or why_uncovered(problem.conversation, task):
@@ -58,7 +58,8 @@ def decoy_cases(cases: list[JudgeCase], count: int) -> list[JudgeCase]:
     for at, case in enumerate(shuffled[:count]):
         others = (shuffled[(at + step) % len(shuffled)] for step in range(1, len(shuffled)))
         unrelated = (each for each in others if _are_unrelated(case, each))
-        if other := next(unrelated, None):
+        other = next(unrelated, None)
+        if other:
             decoys.append(replace(case, candidate=other.reference, field="decoy_accepted"))
     return decoys
 

@@ -72,7 +72,7 @@ class JudgeRun:
                     saved = time.monotonic()
 
     async def _work(self, waiting: Iterator[JudgeCase]) -> None:
-        slow = self._pool.header.fingerprints[-1].stage
+        slow = self._pool.header.stages[-1]
         for case in waiting:
             verdict = case.plain_verdict
             if verdict is None:
@@ -96,7 +96,8 @@ class JudgeRun:
                 conversation = case.problem.conversation
                 return await self._judge.accepts(conversation, case.reference, case.candidate)
             except WorkerError as error:
-                if (wait := next(waits, None)) is None:
+                wait = next(waits, None)
+                if wait is None:
                     raise WorkerError(f"{error} The verdicts so far are kept: run again.") from None
             await asyncio.sleep(wait)
 

@@ -42,7 +42,8 @@ def options_in(row: Row) -> RowOptions | None:
 def _marked(row: Row) -> RowOptions | None:
     """Read options that say which is right, as GPQA's, SciQ's and TruthfulQA's do."""
     wrong = [key for key in row.cells if _WRONG.fullmatch(key) and row.text(key)]
-    if wrong and (right := row.filled(_RIGHT)):
+    right = row.filled(_RIGHT)
+    if wrong and right:
         texts = [row.cells[key] for key in (right, *wrong)]
         return _shuffled(row, texts, [1] + [0] * len(wrong), (right, *wrong))
     column = row.filled(("mc1_targets", "target_scores"))
@@ -120,14 +121,14 @@ def _split(row: Row, text: str, column: str) -> list[str]:
 def _in_columns(row: Row) -> RowOptions | None:
     families: dict[str, dict[str, str]] = {}
     for key in row.cells:
-        if len(key) <= 8 and (found := _COLUMN.fullmatch(key)):
+        found = _COLUMN.fullmatch(key) if len(key) <= 8 else None
+        if found:
             families.setdefault(found["stem"] or "", {})[found["mark"]] = key
     for stem, family in families.items():
         marks = "".join(sorted(family))
         is_lettered = "abcdefghij".startswith(marks)
-        if len(marks) < 2 or not (
-            is_lettered or (stem and marks in "0123456789"[: len(marks) + 1])
-        ):
+        is_numbered = bool(stem) and marks in "0123456789"[: len(marks) + 1]  # from 0 or from 1
+        if len(marks) < 2 or not (is_lettered or is_numbered):
             continue
         columns = tuple(family[mark] for mark in marks)
         texts = _without_labels(_texts(row, [row.cells[key] for key in columns], columns[0]))

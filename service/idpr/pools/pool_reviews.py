@@ -26,7 +26,7 @@ class PoolReview:
 
 def pool_reviews(pool: Pool, task: Task) -> dict[str, PoolReview]:
     """List by name the disagreements that no gold answer settles, judged or not."""
-    stages = [each.stage for each in pool.header.fingerprints]
+    stages = pool.header.stages
     reviews: dict[str, PoolReview] = {}
     for row, outcome in enumerate(pool.outcomes):
         problem = pool.problems[outcome.id]
@@ -57,7 +57,7 @@ def unjudged(reviews: Mapping[str, PoolReview]) -> list[PoolReview]:
 def with_verdicts(
     pool: Pool, task: Task, reviews: Mapping[str, PoolReview], verdicts: Mapping[str, RightSide]
 ) -> Pool:
-    stages, outcomes = [each.stage for each in pool.header.fingerprints], list(pool.outcomes)
+    stages, outcomes = pool.header.stages, list(pool.outcomes)
     for name, right in verdicts.items():
         review = reviews[name]
         for row in review.rows:

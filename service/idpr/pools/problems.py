@@ -119,7 +119,8 @@ class ProblemFile:
         conversation = _checked(row, conversation_of(row, messages))
         if row.separator and _TOTALS.fullmatch(conversation.question):
             return Skipped(row.place, TOTAL)
-        if media := row.filled(MEDIA):
+        media = row.filled(MEDIA)
+        if media:
             return Skipped(row.place, f"its question needs the media in {media!r}")
         is_logged = _has_completion(row)
         self.holds_replies |= is_logged

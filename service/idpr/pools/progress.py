@@ -6,7 +6,6 @@ from collections import deque
 from pydantic import BaseModel
 
 from idpr.pools.jobs import Job, Status
-from idpr.pools.recorder import RecordingOptions
 
 
 class JobProgress(BaseModel):
@@ -38,8 +37,17 @@ class JobProgress(BaseModel):
     def counting(cls, done: int, total: int, rate: float | None) -> "JobProgress":
         """The progress of work that is no job."""
         status: Status = "completed" if done == total else "running"
-        return cls.of(
-            Job("", status, 0, "", RecordingOptions(), total, done, 0, 0, None, None), rate
+        seconds_left = (total - done) / rate if rate else None
+        return cls(
+            id="",
+            status=status,
+            done=done,
+            total=total,
+            skipped=0,
+            duplicates=0,
+            rate=rate,
+            seconds_left=seconds_left,
+            error=None,
         )
 
 

@@ -144,7 +144,8 @@ async def _probe_again(
     reply, probes = attempt.reply, []
     if len(reply.text) < reply.tokens:  # a log that counts a thought but does not hold it
         return attempt
-    if not (pauses := list(_pauses(schedule, reply))):
+    pauses = list(_pauses(schedule, reply))
+    if not pauses:
         return attempt
     async with stage.slot(context):
         start = stage.start(stage.request(conversation, context, Priority.LIVE))
@@ -163,5 +164,6 @@ async def _probe_again(
 def _pauses(schedule: Schedule, reply: Reply) -> Iterator[Pause]:
     finder = PauseFinder(schedule)
     for word in re.finditer(r"\s*\S+", reply.text):
-        if pause := finder.feed(word[0], reply.tokens * word.end() // len(reply.text)):
+        pause = finder.feed(word[0], reply.tokens * word.end() // len(reply.text))
+        if pause:
             yield pause

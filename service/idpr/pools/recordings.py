@@ -151,7 +151,7 @@ def _store(db: sqlite3.Connection, recording: Recording) -> None:
 def _amend(db: sqlite3.Connection, recording: Recording, other_bytes: int) -> None:
     """An audit that ends twice, here and on a replica, counts as it first did."""
     request_id, outcome = recording.request_id, recording.outcome
-    slow = outcome.stages.get(recording.header.fingerprints[-1].stage)
+    slow = outcome.stages.get(recording.header.stages[-1])
     if slow and outcome.draw_probability:
         query = (
             "UPDATE drawn SET finished = ?, stands_for = ? "

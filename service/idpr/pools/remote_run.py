@@ -50,7 +50,8 @@ class RemoteRun:
                 await self._follow(self._job.remote)
             except NotFound:
                 self._jobs.update(self._job.id, remote=None)
-        if batch := await self._submit():
+        batch = await self._submit()
+        if batch:
             self._jobs.update(self._job.id, remote=batch)
             await self._follow(batch)
         async for item in self._waiting():  # the service skipped these
@@ -71,7 +72,8 @@ class RemoteRun:
 
     async def _write_missing(self, file: BinaryIO) -> None:
         async for item in self._waiting():
-            if whole := self._whole(item):
+            whole = self._whole(item)
+            if whole:
                 await self._jobs.finish(
                     self._job.id, self._header, [FinishedProblem(item.row, whole)]
                 )

@@ -44,7 +44,7 @@ def skipped(item: WaitingProblem, header: Header) -> FinishedProblem:
     """Leave a problem out, but keep a slow reply that was paid for before."""
     if item.outcome and item.header:
         kept = still_valid(item.outcome, item.header, header)
-        if kept == item.outcome or header.fingerprints[-1].stage in kept.stages:
+        if kept == item.outcome or header.stages[-1] in kept.stages:
             return FinishedProblem(item.row, kept, skipped=True)
     return FinishedProblem(item.row, None, skipped=True)
 

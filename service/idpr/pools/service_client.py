@@ -20,7 +20,8 @@ class ServiceClient:
         )
 
     async def header(self) -> Header:
-        if (stages := (await self.json("GET", "/status")).get("recording")) is None:
+        stages = (await self.json("GET", "/status")).get("recording")
+        if stages is None:
             raise WorkerError("The service has not reached its workers yet.")
         return msgspec.convert(stages, Header)
 

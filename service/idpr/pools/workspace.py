@@ -75,7 +75,7 @@ class Workspace:
     def untraced(self) -> int:
         """Count the outcomes whose slow stage was not drawn."""
         header = self.job.header
-        return self.jobs.lacking(self._job_id, header.fingerprints[-1].stage) if header else 0
+        return self.jobs.lacking(self._job_id, header.stages[-1]) if header else 0
 
     def held_problems(self) -> Iterator[Problem]:
         """Give the problems of an interrupted run, or else those of the pool."""

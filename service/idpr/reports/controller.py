@@ -190,7 +190,7 @@ def _bills(
     """Bill each method at the prices given, or else the pool's, and note a stage that has none."""
     fast = Price(prompt=traffic.fast_prompt_price, output=traffic.fast_output_price)
     slow = Price(prompt=traffic.slow_prompt_price, output=traffic.slow_output_price)
-    stages = [each.stage for each in results.header.fingerprints]
+    stages = results.header.stages
     prices = price_table([fast] * (len(stages) - 1) + [slow])
     if not prices.any():
         prices = price_table(results.header.prices.get(stage, Price()) for stage in stages)
@@ -220,7 +220,8 @@ def _notes(results: FitResults) -> list[str]:
             "Where the pool has no gold answer or verdict, figures are of agreement with the slow "
             "stage, which may itself be wrong: every such disagreement counts as a loss."
         )
-    if judge := results.judge:
+    judge = results.judge
+    if judge:
         notes.append(
             f"The judge {judge.model} accepted {judge.accepted:,} of {judge.decoys:,} replies to "
             "other problems."
@@ -240,6 +241,7 @@ def _notes(results: FitResults) -> list[str]:
             "The slow worker reported no cached tokens, so each probe is charged for reading its "
             "trace again. On vLLM, record with --enable-prompt-tokens-details."
         )
-    if blind := [name for name, scores in test.rivals.items() if len(set(scores)) == 1]:
+    blind = [name for name, scores in test.rivals.items() if len(set(scores)) == 1]
+    if blind:
         notes.append(f"Without evidence to rank by, these equal random: {', '.join(blind)}.")
     return notes

@@ -50,7 +50,7 @@ def play_methods(
 ) -> dict[str, MethodResults]:
     """Give each rival as many slow calls as the policy made."""
     ranked, nobody = rankings(results), np.zeros(len(results))
-    oracle = 1.0 * (ranked.pop("oracle").gain > 0)
+    oracle = (ranked.pop("oracle").gain > 0).astype(float)
     return {
         "policy": policy,
         **{

@@ -43,12 +43,9 @@ class _Manifest(Versioned):
 
 def save_controller(folder: Path, controller: Controller, results: object = None) -> None:
     """The results are what `report` and a change of operating point need; no gateway reads them."""
-    stored, study = TensorRecord.of(controller), None
+    stored = TensorRecord.of(controller)
     weights = safetensors.numpy.save(stored.tensors)
-    if results is not None:
-        tables = TensorRecord.of(results)
-        layout = np.frombuffer(msgspec.json.encode(tables.record), np.uint8)
-        study = safetensors.numpy.save(tables.tensors | {"json": layout})
+    study = None if results is None else TensorRecord.of(results).packed()
     sums = checksum(weights), checksum(study) if study else None
     manifest = _Manifest(FORMAT, *sums, stored.record)
     manifest = replace(manifest, seal=_seal(manifest))
@@ -103,7 +100,7 @@ def load_stored_fit(folder: Path, kind: type[T], upgrade: Callable[[TensorRecord
         raise BadInput(f"{folder} holds no held-out results. `idpr fit` writes them.")
     tensors = _tensors(folder, "study", manifest.study)
     with _reporting_damage(folder):
-        stored = TensorRecord(msgspec.json.decode(tensors["json"].tobytes()), tensors)
+        stored = TensorRecord.among(tensors)
         if manifest.format == 1:
             upgrade(stored)
         return stored.as_type(kind)
@@ -177,7 +174,8 @@ def _check(controller: Controller) -> None:
     policy = controller.policy
     if len(policy.gates) not in (0, len(controller.fingerprints) - 1):
         raise ValueError("there is not one gate for each draft stage")
-    if novelty := policy.novelty:
+    novelty = policy.novelty
+    if novelty:
         for counts in (novelty.stories, novelty.settings):
             if counts.shape != (VOCABULARY,) or counts.dtype != np.uint8:
                 raise ValueError("the vocabulary has the wrong size")
@@ -193,7 +191,8 @@ def _check(controller: Controller) -> None:
                 _run(model, count, text @ model.weights["words"])
     if policy.stop:
         _run(policy.stop.model, 2)
-    if choice := policy.choice:
+    choice = policy.choice
+    if choice:
         for model in filter(None, (choice.after_stop, choice.after_repair, choice.after_finish)):
             _run(model, 1)
 

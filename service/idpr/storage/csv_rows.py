@@ -21,7 +21,8 @@ def csv_rows(file: TextIO, name: str, known: Collection[str]) -> Iterator[Row]:
     records = _records(chain(top[skipped:], lines), separator, name, skipped)
     place, names = next(records, (name, []))
     header = [column_key(cell) for cell in names]
-    if twice := [key for key in known if header.count(key) > 1]:
+    twice = [key for key in known if header.count(key) > 1]
+    if twice:
         raise BadInput(f"{place}: two columns are called {twice[0]!r}. Rename one.")
     width = max((at for at, key in enumerate(header, 1) if key), default=0)
     # An unnamed first column is an index; any other may be one that the user wants.

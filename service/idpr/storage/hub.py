@@ -25,7 +25,8 @@ def dataset_files(source: str) -> Iterator[tuple[Path, str]]:
     with _reported(repo):
         for revision in (None, CONVERTED):
             listed = hub.list_repo_files(repo, repo_type="dataset", revision=revision)
-            if files := sorted(file for file in listed if file.endswith(".parquet")):
+            files = sorted(file for file in listed if file.endswith(".parquet"))
+            if files:
                 break
     for file in choose_files(repo, files, wanted):
         with _reported(repo):
@@ -69,11 +70,12 @@ def _part(file: str) -> tuple[str, str]:
     folders = [folder for folder in path.parent.parts if folder != "data"]
     name = _SHARD.sub("", path.stem)
     in_folder = [at for at, folder in enumerate(folders) if _SPLIT_FOLDER.fullmatch(folder)]
+    inside = _SPLIT.search(name)
     if in_folder:  # "data/train/shard_0.parquet"
         folders, split = folders[: in_folder[-1]], folders[in_folder[-1]]
     elif path.stem.isdigit() and folders:  # "main/socratic/0000.parquet"
         split = folders.pop()
-    elif (inside := _SPLIT.search(name)) and inside.start() > 0 and inside.end() == len(name):
+    elif inside and inside.start() > 0 and inside.end() == len(name):
         folders, split = folders or [name[: inside.start() - 1]], inside[0]  # "gsm8k_test.parquet"
     elif _NAMELESS.fullmatch(name):
         split = "train"

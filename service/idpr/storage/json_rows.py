@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from decimal import Decimal
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Any, TextIO
 
 import ijson
@@ -96,7 +96,7 @@ class _Document:
                 continue
             in_a_row = self._line == first_line and any(column_key(n) in known for n in fields)
             items = self._items()
-            first = [item] if (item := next(items, None)) else []
+            first = list(islice(items, 1))
             if not _holds_rows(key, [value for _, value in first], in_a_row, known):
                 fields[key] = [value for _, value in chain(first, items)]
                 continue

@@ -139,7 +139,8 @@ def record_row(place: str, record: object) -> Row:
         raise BadInput(f"{place}: a row must be an object with named fields.")
     cells: dict[str, object] = {}
     for name, value in record.items():
-        if (key := column_key(name)) in cells and cells[key] != value:
+        key = column_key(name)
+        if key in cells and cells[key] != value:
             raise BadInput(f"{place}: two fields are called {key[:30]!r}. Rename one.")
         cells[key] = value
     for name, value in record.items():

@@ -41,7 +41,11 @@ class TensorRecord:
 
     @classmethod
     def unpacked(cls, packed: bytes) -> "TensorRecord":
-        tensors = safetensors.numpy.load(packed)
+        return cls.among(safetensors.numpy.load(packed))
+
+    @classmethod
+    def among(cls, tensors: Tensors) -> "TensorRecord":
+        """Find the record among the tensors that `packed` wrote."""
         return cls(msgspec.json.decode(tensors["json"].tobytes()), tensors)
 
     def add(self, array: Any) -> str:

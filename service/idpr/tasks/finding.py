@@ -31,9 +31,11 @@ _IMPORT = re.compile(r"(\w+(?:\.\w+)*):(\w+)")
 
 def load_task(name: str) -> Task:
     """Give the task that a profile or a flag names, which may be the user's `module:object`."""
-    if task := _built_in(name):
+    task = _built_in(name)
+    if task:
         return task
-    if found := _IMPORT.fullmatch(name):
+    found = _IMPORT.fullmatch(name)
+    if found:
         return _imported(name, *found.groups())
     raise BadInput(
         f"There is no task {name!r}: name one of {', '.join(BUILT_IN)}, "
@@ -43,12 +45,18 @@ def load_task(name: str) -> Task:
 
 def stored_task(name: str) -> Task:
     """Give the built-in task that a pool or a controller names; a file never has code imported."""
-    if task := _built_in(name):
+    task = _built_in(name)
+    if task:
         return task
     raise BadInput(
         f"The stored task {name!r} is not built in, and a file never has code imported: "
         "if you trust that code, name it with --task."
     )
+
+
+def named_or_stored_task(named: str | None, stored: str) -> Task:
+    """Give the task that the user named, or else the one that a pool or a controller has."""
+    return load_task(named) if named else stored_task(stored)
 
 
 def task_of(conversation: Conversation, default: Task) -> Task | None:

@@ -48,7 +48,8 @@ class StatedTask(Task):
         content = without_thought(reply.text, complete)
         found: list[tuple[Form, str]] = []
         for _, form, statement in sorted(_statements(content, complete))[-MOST_STATEMENTS:]:
-            if value := self.marked_answer(undecorated(statement), conversation):
+            value = self.marked_answer(undecorated(statement), conversation)
+            if value:
                 found.append((form, value))
         if not found:
             value = self.unmarked_answer(content.strip(), conversation) if complete else None

@@ -40,7 +40,7 @@ def twin_groups(texts: Sequence[str]) -> NDArray[np.int64]:
 
 def wordings(text: str) -> list[str]:
     """Give a text's wording, story and opening, without their numbers and names."""
-    sentences = [terms for part in SENTENCE_END.split(text) if (terms := masked(part))]
+    sentences = [terms for terms in map(masked, SENTENCE_END.split(text)) if terms]
     whole = [term for sentence in sentences for term in sentence]
     story = [term for sentence in sentences[:-1] for term in sentence]
     openings = [terms for terms in (story, *sentences[:1]) if len(terms) >= STORY_TERMS]

@@ -59,7 +59,8 @@ def fit_choice(examples: Sequence[Example], occasions: Sequence[Occasion]) -> Fi
 def _wins(disputes: DisputedAnswers, seed: int) -> bool:
     folds, gains = grouped_folds(disputes.unit, FOLDS, seed), np.zeros(len(disputes.unit))
     for fold in np.unique(folds):
-        if model := disputes.fit(folds != fold):
+        model = disputes.fit(folds != fold)
+        if model:
             columns = [disputes.features.index(name) for name in model.features]
             chosen = (folds == fold) & (model(disputes.values[:, columns])[:, 0] > 0)
             gains[chosen] = np.where(disputes.draft_wins, disputes.weight, -1)[chosen]

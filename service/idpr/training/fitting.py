@@ -78,7 +78,8 @@ def fit_split_pool(
 
 def retest(results: FitResults, pool: Pool, task: Task) -> FitResults:
     """Test on the rows of a pool that played no part in a fit, nor did their twins."""
-    if found := differences(results.header.fingerprints, pool.header.fingerprints):
+    found = differences(results.header.fingerprints, pool.header.fingerprints)
+    if found:
         raise Mismatch(f"The pool is not of the controller's stages: {'; '.join(found)}.")
     if task.name != results.parts.task:
         raise Mismatch(f"The controller is for the task {results.parts.task}, not {task.name}.")

@@ -11,6 +11,7 @@ from idpr.training.held_out import FIRST_STOP, FULL, NEVER_RELEASED, Array, Held
 from idpr.training.usage import GENERATED
 
 GridIndex = tuple[int, int, int]  # of the earlier gates' thresholds, the last gate's, and the level
+ALWAYS_ESCALATES: GridIndex = (0, 0, 0)
 EARLY_STEPS, STEPS = 40, 500
 STRIDE = (1, 3, 1)  # from one point of the path to the next
 # Neighbours on each side that are averaged, so that the path does not chase lucky rows.
@@ -92,13 +93,19 @@ class PointGrid:
 
     def path(self) -> list[GridIndex]:
         """Go through the points that are best at some price of a token, leaving no gaps."""
-        corners = [(0, 0, 0), *_hull(_smooth(self.cost), self.smooth_right)]
+        corners = [ALWAYS_ESCALATES, *_hull(_smooth(self.cost), self.smooth_right)]
         path: dict[GridIndex, None] = {}
         for start, end in pairwise(corners):
             steps = int(np.ceil(np.max(np.abs(np.subtract(end, start)) / STRIDE)))
             for early, last, level in np.linspace(start, end, steps + 1).round().astype(int):
                 path[int(early), int(last), int(level)] = None
         return [index for index in path if self.cost[index] < self.always_slow_cost * (1 - 1e-6)]
+
+    def points_along_path(self, count: int) -> list[Point]:
+        """Pick at most so many, evenly spaced."""
+        path = self.path()
+        picks = np.linspace(0, len(path) - 1, min(count, len(path))).round().astype(int)
+        return [self.point(path[pick]) for pick in picks]
 
 
 def _smooth(grid: Floats) -> Floats:

@@ -26,7 +26,8 @@ def fit_network(features: Features, seed: int) -> Model:
     boosts = np.where(corrective, boost, 1.0)
     odds = boosts * features.weight
     spread = features.log_cost.std() or 1.0
-    gain = 1.0 * features.slow_right - features.draft_right + FORMAT_WEIGHT * features.format_gain
+    gain = features.slow_right.astype(float) - features.draft_right
+    gain += FORMAT_WEIGHT * features.format_gain
     targets = _tensor(np.column_stack([gain, features.log_cost / spread, corrective]))
     values, weights = _tensor(features.inputs.scaled), _start(features, rng)
 
@@ -55,7 +56,8 @@ def fit_network(features: Features, seed: int) -> Model:
             optimiser.zero_grad()
             loss(rows, 1 / boosts[rows]).backward()
             optimiser.step()
-        if (error := loss(checked, features.weight[checked]).item()) < lowest:
+        error = loss(checked, features.weight[checked]).item()
+        if error < lowest:
             lowest, best_at = error, check
             best = {name: each.detach().numpy().copy() for name, each in weights.items()}
         if check - best_at >= PATIENCE:

@@ -17,7 +17,7 @@ from idpr.policy.controller import Certificate
 from idpr.policy.model import Floats
 from idpr.pools.splits import CALIBRATION_SHARE
 from idpr.profiles import Objective
-from idpr.training.frontier import GridIndex, PointGrid, unravel
+from idpr.training.frontier import ALWAYS_ESCALATES, GridIndex, PointGrid, unravel
 from idpr.training.held_out import FIRST_STOP, FULL, Array, HeldOutResults, Point, join
 from idpr.training.looks import confidence_of_look
 from idpr.training.segments import ALLOWANCE, LEAST_ROWS, sacrificed, segments
@@ -116,7 +116,8 @@ class PointSelector:
         sizes = [needed_units(index, self.look) for index in path]
         # A failure ends the sequence, so it starts where the calibration split has power enough.
         start = next(n for n, size in enumerate(sizes) if size <= max(units, min(sizes)))
-        if passed := all_passing(path[start:], passes):
+        passed = all_passing(path[start:], passes)
+        if passed:
             return passed, ""
         sizes = [needed_units(index, self.look + 1) for index in path]
         most = (1 - WORTHWHILE) * grid.always_slow_cost
@@ -187,7 +188,7 @@ def within_budget(objective: Objective, grid: PointGrid) -> SelectedPoint:
             "The budget cannot be met: unfamiliar requests and drafts that are unreadable or "
             f"provably wrong always escalate, and they alone take {taken}.",
         )
-    return SelectedPoint(Point() if index == (0, 0, 0) else grid.point(index), None, notes)
+    return SelectedPoint(Point() if index == ALWAYS_ESCALATES else grid.point(index), None, notes)
 
 
 def _best(right: Floats, cost: Floats, allowed: Array) -> GridIndex:

@@ -65,9 +65,7 @@ def operate(
 def curve_points(results: FitResults, count: int = CURVE_POINTS) -> list[Point]:
     """Pick points along the path that was ordered on the tuning folds."""
     grid = PointGrid.of(results.tuning, prices_of(results.header), results.point)
-    path = grid.path()
-    picks = np.linspace(0, len(path) - 1, min(count, len(path))).round().astype(int)
-    return [Point(), *(grid.point(path[n]) for n in picks)]
+    return [Point(), *grid.points_along_path(count)]
 
 
 def _default_objective(results: FitResults) -> Objective:

@@ -10,7 +10,7 @@ from idpr.errors import StorageError
 from idpr.policy.controller import Controller
 from idpr.pools.store import read_pool
 from idpr.profiles import Objective
-from idpr.tasks import load_task, stored_task
+from idpr.tasks import named_or_stored_task
 from idpr.training.fit_results import FitResults
 from idpr.training.fitting import SplitPool, fit_split_pool
 from idpr.training.learning import FitOptions
@@ -30,7 +30,7 @@ def fit_folder(
     """Fit for the task named, or else the pool's, and note the look in the folder."""
     pool = read_pool(folder)
     history = FitHistory.of(folder, pool, options.seed)
-    chosen = load_task(task) if task else stored_task(pool.header.task)
+    chosen = named_or_stored_task(task, pool.header.task)
     split = SplitPool.of(pool, chosen, options.seed)
     controller, results = fit_split_pool(
         split,
@@ -39,7 +39,8 @@ def fit_folder(
         uncertified=uncertified,
         gives_up=gives_up,
     )
-    if note := review_note(split, controller, results):
+    note = review_note(split, controller, results)
+    if note:
         controller = replace(controller, notes=(*controller.notes, note))
     if _could_have_passed(controller, results):
         try:

@@ -66,7 +66,8 @@ def replay(
         return Replayed("fast", action.verdict, action.answer, "draft", drafted)
     assert isinstance(action, Escalate)
     history, stop = _deliberate(policy, replace(history, escalated=True), slow)
-    if isinstance(finish := policy.next(history), Repair):
+    finish = policy.next(history)
+    if isinstance(finish, Repair):
         history = replace(history, repair=slow.repair or NO_REPAIR)
         finish = policy.next(history)
     assert isinstance(finish, Finish)
@@ -91,6 +92,7 @@ def _deliberate(policy: Policy, history: History, slow: Attempt) -> tuple[Histor
         if not isinstance(policy.next(history), TakeProbe):
             continue
         history = replace(history, probes=(*history.probes, probe))
-        if isinstance(action := policy.next(history), Stop):
+        action = policy.next(history)
+        if isinstance(action, Stop):
             return replace(history, slow=Reply(history.trace, "stopped", pause.at_token)), action
     return replace(history, pause=None, slow=slow.reply), None

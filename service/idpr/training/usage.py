@@ -29,7 +29,13 @@ def price_table(prices: Iterable[Price]) -> NDArray[np.float64]:
     return np.array([(price.output, price.prompt, price.cached) for price in prices])
 
 
+def is_priced(header: Header) -> bool:
+    """Without the slow stage's price, the others say nothing of a saving."""
+    return header.prices.get(header.stages[-1], Price()) != Price()
+
+
 def prices_of(header: Header) -> NDArray[np.float64]:
     """Give what objectives minimise: the workers' prices if any are set, and else tokens."""
-    prices = [header.prices.get(each.stage, Price()) for each in header.fingerprints]
-    return price_table(prices if prices[-1] != Price() else [UNPRICED] * len(prices))
+    if not is_priced(header):
+        return price_table(UNPRICED for _ in header.stages)
+    return price_table(header.prices.get(stage, Price()) for stage in header.stages)

@@ -49,7 +49,8 @@ def write_libraries(folder: Path) -> None:
         with TemporaryDirectory() as scratch, tarfile.open(_pack(npm, package, scratch)) as archive:
             for member in archive:
                 name = wanted.get(member.name.removeprefix("package/"))
-                if name and (file := archive.extractfile(member)):
+                file = archive.extractfile(member) if name else None
+                if name and file:
                     libraries[name] = file.read()
     _write(folder / VENDOR, libraries)
 

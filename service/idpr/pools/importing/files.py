@@ -36,7 +36,8 @@ class _Source:
         row = unwrapped(given)
         asked, request_id = asked_in(row, self._columns), ""
         messages = asked.messages
-        if media := row.filled(MEDIA):
+        media = row.filled(MEDIA)
+        if media:
             raise row.fault(f"its question needs the media in {media!r}.")
         if is_pair(row, self._stages):
             replies = paired_replies(row, self._stages)
@@ -85,7 +86,8 @@ def _joined_rows(sources: Sequence[_Source]) -> Iterator[tuple[_Source, Row | Sk
                 yield source, row
     answered = set()
     for source, output in outputs:
-        if (name := str(output.cells["custom_id"])) in inputs:
+        name = str(output.cells["custom_id"])
+        if name in inputs:
             answered.add(name)
             yield inputs[name][0], logs.joined(inputs[name][1], output)
         else:

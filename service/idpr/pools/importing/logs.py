@@ -103,9 +103,8 @@ def _check_mode(row: Row) -> None:
 
 def _completion(row: Row, last_turn: Json | None) -> LoggedCompletion:
     response: Any = row.cells.get(row.filled(RESPONSES) or "")
-    if isinstance(parsed := plain(response), dict) and (
-        not isinstance(response, str) or "choices" in parsed
-    ):
+    parsed = plain(response)
+    if isinstance(parsed, dict) and (not isinstance(response, str) or "choices" in parsed):
         response = parsed
     if row.filled(("error", "response_error")):
         raise row.fault("the request failed.")

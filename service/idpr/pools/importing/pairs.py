@@ -46,7 +46,8 @@ def paired_replies(row: Row, stages: Sequence[str] | None) -> dict[str, Imported
 
 
 def _reply(row: Row, stage: str) -> ImportedReply:
-    if (cell := row.parsed(stage)) is None:
+    cell = row.parsed(stage)
+    if cell is None:
         raise row.fault(f"it has no reply under {stage!r}.")
     try:
         given = msgspec.convert(cell, PairedReply, strict=False)

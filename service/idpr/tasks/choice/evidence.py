@@ -26,10 +26,8 @@ _UNSEEN = frozenset(("figure", "image", "shown", "picture", "diagram", "graph", 
 
 def question_evidence(options: Options) -> dict[str, float]:
     """Describe a question: a long case, a calculation and rare terms each call for thought."""
-    stem, texts = (
-        options.stem[-STEM_CHARS:],
-        [each[:OPTION_CHARS] for each in options.texts.values()],
-    )
+    stem = options.stem[-STEM_CHARS:]
+    texts = [each[:OPTION_CHARS] for each in options.texts.values()]
     lower, listed = stem.lower(), " ".join(texts)
     words, ask = words_in(lower), words_in(options.ask.lower().rpartition(". ")[2])
     figures = len(_FIGURE.findall(stem))

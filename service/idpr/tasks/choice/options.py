@@ -43,9 +43,11 @@ class Options:
 
 def options_of(conversation: Conversation) -> Options | None:
     """Find the options in the question, or else in the instructions."""
-    if options := listed_options(conversation.question):
+    options = listed_options(conversation.question)
+    if options:
         return options
-    if options := listed_options(conversation.instructions):
+    options = listed_options(conversation.instructions)
+    if options:
         return Options(conversation.question, options.texts)
     return None
 
@@ -86,9 +88,10 @@ def _last_run(text: str, label: re.Pattern[str]) -> list[re.Match[str]]:
     for found in label.finditer(text):
         letter = found["letter"]
         style = (found["mark"], letter.isupper())
+        run = runs.get(style)
         if letter in "Aa":
             runs[style] = [found]
-        elif (run := runs.get(style)) and ord(letter) == ord(run[-1]["letter"]) + 1:
+        elif run and ord(letter) == ord(run[-1]["letter"]) + 1:
             run.append(found)
             last = run
     return last

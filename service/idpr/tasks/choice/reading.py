@@ -33,12 +33,14 @@ _LABEL = re.compile(r"^[-* ]{0,4}\(?([A-Z])[).:]", re.MULTILINE)
 
 def named_option(words: str, options: Mapping[str, str]) -> str | None:
     """Read words that were marked as the answer; no options stands for any letter."""
-    if leading := _LEADING.match(words):
+    leading = _LEADING.match(words)
+    if leading:
         letter = (leading[1] or leading[2] or leading[3]).upper()
         rest = words[leading.end() :]
         if _offered(letter, options) and _same_text(rest.lstrip(").:- "), options.get(letter)):
             return letter
-        if rest.strip(" .)") and (whole := option_with_text(words, options)):  # as "E. coli" is
+        whole = option_with_text(words, options) if rest.strip(" .)") else None
+        if whole:  # as "E. coli" is
             return whole
         if _offered(letter, options):
             return None if _ANOTHER.match(rest) else letter
@@ -66,7 +68,8 @@ def unmarked_option(text: str, options: Mapping[str, str]) -> str | None:
             return named_option(line, options)
         if goes_through_options:
             continue
-        if letter := option_with_text(line, options):
+        letter = option_with_text(line, options)
+        if letter:
             return letter
         if leading and (not rest.startswith(" ") or rest[1] in "-–—(" or leading[1]):
             return None if _REJECTED.match(rest) else named_option(line, options)

@@ -48,7 +48,8 @@ def sum_value(question: str) -> Fraction | None:
     if not text.strip(SYMBOLS):
         return evaluate(text) if OPERATION.search(text) else None
     for pattern, expression in SPOKEN_FORMS:
-        if found := pattern.fullmatch(text):
+        found = pattern.fullmatch(text)
+        if found:
             value = evaluate(found.expand(expression))
             sign_is_open = text.startswith("difference") and value is not None and value < 0
             return None if sign_is_open else value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
-from idpr.answers.phrases import KINDS_OF_TEXT
+from idpr.answers.mentions import KINDS_OF_TEXT
 from idpr.tasks.courtesies import without_courtesies
 from idpr.tasks.math.arithmetic import numbers_in
 from idpr.tasks.math.plain_sums import sum_value
@@ -62,7 +62,7 @@ class Question:
         lines = FULL_STOP.sub(".\n", lower).replace("? ", "?\n").replace("! ", "!\n")
         return cls(
             text=lower,
-            sentences=[each for line in lines.splitlines() if (each := line.strip())] or [""],
+            sentences=[line.strip() for line in lines.splitlines() if line.strip()] or [""],
             words=distinct,
             hashes=hashed(distinct),
             length=len(words),

@@ -133,7 +133,8 @@ class Learner:
         if self.saving < 0:
             return self.afresh("its drafts came to cost more than they saved", self.counted)
         for safer in range(point, -1, -1):
-            if not (band := drift.failing_band(trial.rows, safer, self.limit)):
+            band = drift.failing_band(trial.rows, safer, self.limit)
+            if not band:
                 return replace(self, served=replace(self.served, point=safer))
         return self.afresh(f"it came to lose too much on {band}", self.counted)
 
@@ -180,14 +181,17 @@ def awaited(trial: Trial) -> MeasuredRows:
 def _updated(trial: Trial, traffic: Traffic, new: Sequence[int]) -> Trial:
     disputed = trial.rows.take(trial.rows.differs.any(axis=1) & trial.rows.whole)
     verdicts = traffic.verdicts(disputed.number.tolist())
-    if judged := disputed.number[(verdicts != 0) & (verdicts != disputed.verdict)].tolist():
+    judged = disputed.number[(verdicts != 0) & (verdicts != disputed.verdict)].tolist()
+    if judged:
         rows, _ = traffic.measure(trial.candidates, judged)
         trial = replace(trial, rows=trial.rows.amended(rows))
     unfinished = trial.rows.number[~trial.rows.whole].tolist()
-    if undrafted := traffic.undrafted(unfinished):
+    undrafted = traffic.undrafted(unfinished)
+    if undrafted:
         rows = trial.rows.take(~np.isin(trial.rows.number, undrafted))
         trial = replace(trial, rows=rows, tested=trial.tested - len(undrafted))
-    if completed := traffic.whole(unfinished):
+    completed = traffic.whole(unfinished)
+    if completed:
         rows, spending = traffic.measure(trial.candidates, completed)
         spending = trial.spending.plus(spending, len(rows))
         trial = replace(trial, rows=trial.rows.amended(rows), spending=spending)

@@ -88,11 +88,11 @@ def _on_trial(learner: Learner, progress: LearningProgress) -> LearningProgress:
     if learner.is_futile:
         why = f"Drafting has stopped, as {_why_futile(learner, trial)}.{reviews}"
         return replace(progress, phase="not_paying", why=why)
-    if trial.passed > point and (
-        band := trial.sacrificed_band(trial.rows.losses[:, point], learner.limit)
-    ):
-        why = f"The policies that are certified may lose too much on {band}.{reviews}"
-        return replace(progress, why=why)
+    if trial.passed > point:
+        band = trial.sacrificed_band(trial.rows.losses[:, point], learner.limit)
+        if band:
+            why = f"The policies that are certified may lose too much on {band}.{reviews}"
+            return replace(progress, why=why)
     why = (
         f"No policy is yet shown to lose at most {_points(learner.limit)}, "
         f"after a test on {trial.tested:,} requests.{reviews}"

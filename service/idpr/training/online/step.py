@@ -4,10 +4,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import msgspec
-import numpy as np
-import safetensors.numpy
-
 from idpr.calibration import CONFIDENCE
 from idpr.errors import BadInput
 from idpr.policy.controller import Certificate, Controller, Versions
@@ -119,18 +115,15 @@ def _controller(state: LearningState, progress: LearningProgress) -> Controller 
 
 
 def _encoded(state: LearningState) -> bytes:
-    stored = TensorRecord.of(state)
-    layout = np.frombuffer(msgspec.json.encode(stored.record), np.uint8)
-    return zlib.compress(safetensors.numpy.save(stored.tensors | {"json": layout}), 1)
+    return zlib.compress(TensorRecord.of(state).packed(), 1)
 
 
 def _decoded(stored: bytes) -> LearningState:
     try:
-        tensors = safetensors.numpy.load(zlib.decompress(stored))
-        record = msgspec.json.decode(tensors["json"].tobytes())
-        if record["format"] > FORMAT:
+        unpacked = TensorRecord.unpacked(zlib.decompress(stored))
+        if unpacked.record["format"] > FORMAT:
             raise BadInput("What a workload has learnt was stored by a newer idpr: upgrade it.")
-        return TensorRecord(record, tensors).as_type(LearningState)
+        return unpacked.as_type(LearningState)
     except (zlib.error, *DAMAGE) as error:
         raise BadInput(
             f"What a workload has learnt is damaged ({error}). Delete it to learn afresh."

@@ -14,12 +14,12 @@ from idpr.records import Price
 from idpr.tasks import Task, task_of
 from idpr.training.evaluation import evaluate
 from idpr.training.examples import Example, grade_pool
-from idpr.training.frontier import PointGrid
+from idpr.training.frontier import ALWAYS_ESCALATES, PointGrid
 from idpr.training.held_out import FULL, Array, HeldOutResults, Point
 from idpr.training.learning import FitOptions, learn
 from idpr.training.online.progress import DrawnRequest
 from idpr.training.online.trial import Candidates, MeasuredRows, Spending
-from idpr.training.usage import GENERATED, price_table, prices_of, token_counts
+from idpr.training.usage import GENERATED, is_priced, price_table, prices_of, token_counts
 
 POINTS = 48
 OPTIONS = FitOptions(scorers=("confidence", "linear"), rivals=False, may_release_prose=False)
@@ -29,7 +29,7 @@ class RecordedTraffic:
     def __init__(self, rows: Sequence[DrawnRequest], header: Header, task: Task) -> None:
         self._header = header
         self._task = task
-        self._stages = [each.stage for each in header.fingerprints]
+        self._stages = header.stages
         self._rows = {row.number: row for row in sorted(rows, key=lambda row: row.number)}
         self._share_verdicts()
 
@@ -57,9 +57,7 @@ class RecordedTraffic:
         ]
         parts, tuning = learn(examples, self._task, self._header, OPTIONS)
         grid = PointGrid.of(tuning, prices_of(self._header), Point())
-        path = grid.path() or [(0, 0, 0)]
-        picks = np.linspace(0, len(path) - 1, min(POINTS, len(path))).round().astype(int)
-        points = tuple(grid.point(path[pick]) for pick in picks)
+        points = tuple(grid.points_along_path(POINTS) or [grid.point(ALWAYS_ESCALATES)])
         return Candidates(parts, points, len(examples))
 
     def measure(
@@ -105,7 +103,8 @@ class RecordedTraffic:
         """Keep the rows that have a disagreement to judge, and of its repeats only the first."""
         first: dict[Hashable, int] = {}
         for number in self.whole(numbers):
-            if not self._verdict(number) and (found := self._disagreement(number)):
+            found = None if self._verdict(number) else self._disagreement(number)
+            if found:
                 first.setdefault(found.key, number)
         return list(first.values())
 
@@ -150,7 +149,7 @@ class RecordedTraffic:
 
     def _prices(self) -> Array:
         """Cost is in money where the workers have prices, and else in generated tokens."""
-        if self._header.prices.get(self._stages[-1], Price()) != Price():
+        if is_priced(self._header):
             return prices_of(self._header)
         return price_table([Price(output=1.0)] * len(self._stages))
 

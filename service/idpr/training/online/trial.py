@@ -69,7 +69,7 @@ class MeasuredRows:
 
     def best_losses(self, point: int) -> Array:
         """Give a point's losses, were every open verdict to go its way."""
-        return np.where(self.judged, self.losses[:, point], -1 * self.differs[:, point])
+        return np.where(self.judged, self.losses[:, point], np.where(self.differs[:, point], -1, 0))
 
 
 @dataclass(frozen=True, slots=True)
