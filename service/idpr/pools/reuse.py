@@ -13,7 +13,8 @@ from idpr.records import Outcome
 def check_imported(recorded: Header, current: Header, aliases: Collection[str]) -> None:
     """Refuse to go on unless the slow stage can take a pool's imported replies for its own."""
     replies, own = recorded.fingerprints[-1], current.fingerprints[-1]
-    if is_imported(replies) and (cause := objection(replies, own, aliases)):
+    cause = objection(replies, own, aliases) if is_imported(replies) else None
+    if cause:
         raise Mismatch(
             f"The pool's imported slow replies cannot be kept: {cause}. Use a profile that sends "
             "conversations to that model as they are, such as pair or hybrid. If only the model's "
@@ -52,7 +53,8 @@ def still_valid(outcome: Outcome, recorded: Header, current: Header) -> Outcome:
     """Keep the parts of an outcome that the current stages would have made too."""
     kept = {}
     for old, now in _lasting_stages(recorded, current):
-        if attempt := outcome.stages.get(old.stage):
+        attempt = outcome.stages.get(old.stage)
+        if attempt:
             kept[now.stage] = replace(
                 attempt,
                 probes=attempt.probes if old.probes == now.probes else (),

@@ -19,7 +19,7 @@ from idpr.pools.headers import FORMAT, Header
 from idpr.pools.recordings import RECORDINGS
 from idpr.pools.snapshots import snapshot
 from idpr.pools.tuned import tuned_problems
-from idpr.profiles import IDENTITY, NUMERICS, differences
+from idpr.profiles import IDENTITY, NUMERICS, differences, same_stages
 from idpr.records import Outcome, Problem
 from idpr.storage.formats import Versioned, check_format
 
@@ -55,9 +55,8 @@ def _read_recorded(folder: Path) -> Pool:
     header, outcomes = None, []
     for current, outcome in read_outcomes(folder):
         header = header or current
-        if current is not header and (
-            found := differences(header.fingerprints, current.fingerprints, IDENTITY + NUMERICS)
-        ):
+        if current is not header and not same_stages(header.fingerprints, current.fingerprints):
+            found = differences(header.fingerprints, current.fingerprints, IDENTITY + NUMERICS)
             raise Mismatch(
                 f"{folder} mixes two recordings: {'; '.join(found)}. "
                 "Run `idpr collect` on it to record what has changed."
@@ -66,7 +65,8 @@ def _read_recorded(folder: Path) -> Pool:
     if header is None:
         raise BadInput(f"{folder} holds no outcomes yet.")
     problems = {problem.id: problem for problem in read_pool_problems(folder)}
-    if missing := sum(outcome.id not in problems for outcome in outcomes):
+    missing = sum(outcome.id not in problems for outcome in outcomes)
+    if missing:
         raise BadInput(f"{folder / PROBLEMS} lacks the problems of {missing} outcomes.")
     return Pool(header, problems, outcomes)
 

@@ -96,7 +96,8 @@ class Workspace:
         if (self._folder / PROBLEMS).exists():
             self.jobs.add(self._job_id, self._own_problems())
         self.jobs.add(self._job_id, problems)
-        if strays := self.jobs.adopt(self._job_id, self._outcomes()):
+        strays = self.jobs.adopt(self._job_id, self._outcomes())
+        if strays:
             raise BadInput(
                 f"{self._folder} holds {strays:,} outcomes whose problems are neither in its "
                 f"{PROBLEMS} nor in the files; name the files that they came from."
@@ -105,7 +106,8 @@ class Workspace:
     def start(self, header: Header, task: Task, options: RecordingOptions) -> None:
         for old in self.headers:
             header = continued(old, header)
-        if found := self._changes(header):
+        found = self._changes(header)
+        if found:
             log.warning("Recording again what has changed: %s.", "; ".join(found))
         self.jobs.plan(self._job_id, task.name, options)
         self.jobs.reopen(self._job_id, header)

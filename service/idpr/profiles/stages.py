@@ -150,7 +150,8 @@ class StageSpec(Section):
     @field_validator("fields")
     @classmethod
     def _leave_the_conversation_alone(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if taken := [name for name in _NOT_FIELDS if name in fields]:
+        taken = [name for name in _NOT_FIELDS if name in fields]
+        if taken:
             raise ValueError(f"cannot set {taken[0]}, which comes from the request or the worker")
         return fields
 
@@ -242,7 +243,8 @@ class Profile(Section):
 
     @model_validator(mode="after")
     def _stages_fit_together(self) -> Self:
-        if taken := {"api", "admin"}.intersection(self.workers):
+        taken = {"api", "admin"}.intersection(self.workers)
+        if taken:
             raise ValueError(
                 f"no worker may be called {min(taken)}: its key would be the service's"
             )

@@ -49,10 +49,8 @@ def evaluate(parts: PolicyParts, examples: Sequence[Example], header: Header) ->
         source=np.array([each.source for each in examples]),
         words=np.array([each.drafts[0].evidence.values["question_words"] for each in examples]),
         familiar=familiar,
-        cut_off=np.array(
-            [each.weight * bool(each.slow and each.slow.cut_off) for each in examples]
-        ),
-        unreadable=np.array([e.weight * bool(e.slow and e.slow.unreadable) for e in examples]),
+        cut_off=np.array([e.weight if e.slow and e.slow.cut_off else 0.0 for e in examples]),
+        unreadable=np.array([e.weight if e.slow and e.slow.unreadable else 0.0 for e in examples]),
         slow_probability=np.array([each.outcome.slow_probability for each in examples]),
         constant_right=np.zeros(len(examples), dtype=bool),
         write_up=np.array([each.weight * _write_up(parts, each.slow) for each in examples]),

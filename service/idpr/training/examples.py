@@ -95,7 +95,7 @@ class GradedPool:
 
 def grade_pool(pool: Pool, task: Task) -> GradedPool:
     """Make an example of each outcome that the task covers and that has all that it needs."""
-    stages = [each.stage for each in pool.header.fingerprints]
+    stages = pool.header.stages
     if len(stages) < 2:
         raise BadInput(
             "The pool holds no drafts yet: `idpr collect --out POOL` records them with a profile."
