@@ -222,7 +222,7 @@ def _after_gap(text: str) -> str:
 
 def _end_of_unopened(text: str, form: ThoughtFormat) -> int | None:
     """Find the end of a thought that the prompt opened, which an ordinary reply may only quote."""
-    if form.closing not in text:
+    if form.end[0] not in text or form.closing not in text:  # the first is far quicker
         return None
     context, at, after_sentence = _Context(form), 0, None
     while (found := text.find(form.end, at)) >= 0:

@@ -1,6 +1,7 @@
 """Who may call what."""
 
 import hmac
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from idpr.errors import BadInput
@@ -52,11 +53,7 @@ def _matches(given: bytes, key: bytes) -> bool:
 def _check_origin(headers: dict[bytes, bytes], harmless: bool) -> None:
     """With no key, only being on this machine gives access, and a browser's tab is on it too."""
     host = headers.get(b"host", b"localhost").decode("latin-1")
-    try:
-        local = is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        local = False
-    if not local:  # a name that its owner has pointed at loopback
+    if not _is_local(host):  # a name that its owner has pointed at loopback
         raise Forbidden("With no API key, the service answers only to localhost.")
     origin = headers.get(b"origin")
     foreign = origin is not None and origin.decode("latin-1").partition("://")[2] != host
@@ -64,3 +61,11 @@ def _check_origin(headers: dict[bytes, bytes], harmless: bool) -> None:
         foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
     ):
         raise Forbidden("With no API key, the service answers no web page but its own.")
+
+
+@lru_cache(maxsize=16)
+def _is_local(host: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False

@@ -31,6 +31,7 @@ class Call(Struct, frozen=True):
     choices: int = 1
     fields: Json = field(default_factory=dict)
     workload: str | None = None  # named by the caller
+    body_bytes: int | None = None  # of the request as it came, if that is known
 
     def __post_init__(self) -> None:
         conversation = self.conversation

@@ -17,6 +17,7 @@ Cause = Literal[
 ]  # fmt: skip
 
 MAX_GATED_BYTES = 512 << 10  # of a conversation as JSON, since it is weighed in the event loop
+SMALL_BODY = MAX_GATED_BYTES // 8  # no way of writing JSON shrinks a conversation so far
 
 # These ask for services of OpenAI's platform, and change no answer.
 UNUSED = frozenset(
@@ -53,7 +54,8 @@ def never_gated(call: Call) -> Cause | None:
         return "turns"
     if len(conversation.question) > MAX_QUESTION_CHARS:
         return "length"
-    if len(msgspec.json.encode(conversation)) > MAX_GATED_BYTES:
+    is_small = call.body_bytes is not None and call.body_bytes < SMALL_BODY
+    if not is_small and len(msgspec.json.encode(conversation)) > MAX_GATED_BYTES:
         return "length"
     return None if call.thinking is None else "thinking"
 

@@ -8,6 +8,8 @@ from asyncio import Future
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -76,8 +78,10 @@ class Recordings:
         """Store these, and drop the oldest that are past a limit."""
 
         def work(db: sqlite3.Connection) -> None:
-            for recording in recordings:
-                _store(db, recording)
+            for header, alike in groupby(recordings, key=attrgetter("header")):
+                stored_header = header_id(db, header)
+                for recording in alike:
+                    _store(db, recording, stored_header)
             db.execute("DELETE FROM recordings WHERE time < ?", (time.time() - self._max_age,))
             oldest = "DELETE FROM recordings WHERE rowid = (SELECT min(rowid) FROM recordings)"
             while db.execute("SELECT size FROM total").fetchone()[0] > self._max_bytes:
@@ -130,7 +134,7 @@ def stored_conversation(question: str | bytes) -> Conversation:
     return msgspec.json.decode(question, type=Conversation)
 
 
-def _store(db: sqlite3.Connection, recording: Recording) -> None:
+def _store(db: sqlite3.Connection, recording: Recording, header: int) -> None:
     outcome, problem = msgspec.json.encode(recording.outcome), recording.problem
     question = msgspec.json.encode(problem.conversation) if problem.messages else problem.question
     asked = question.encode() if isinstance(question, str) else question
@@ -138,7 +142,6 @@ def _store(db: sqlite3.Connection, recording: Recording) -> None:
     if recording.amends:
         _amend(db, recording, size - len(outcome))
         return
-    header = header_id(db, recording.header)
     added = db.execute(
         "INSERT OR IGNORE INTO recordings VALUES (?, ?, ?, ?, ?, NULL, ?, ?)",
         (recording.request_id, time.time(), size, header, recording.outcome.id, question, outcome),

@@ -83,7 +83,8 @@ def without_courtesies(text: str) -> str:
     """Give what a message asks or tells; "" if it is nothing but pleasantries."""
     text = _EMOJI.sub("", text.replace("\r\n", "\n")).strip()
     lower = text.lower()  # looking for a word first spares most messages the patterns
-    text = _without_ending(text, _SIGN_OFF)
+    if not text.endswith("?"):
+        text = _without_ending(text, _SIGN_OFF)
     if any(word in lower for word in ("please", "pls", "plz", "kindly")):
         text = _without_please(text)
     shorter = _without_clauses(text).strip()

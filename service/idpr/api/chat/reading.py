@@ -49,7 +49,7 @@ class ChatCall(Struct, frozen=True):
 
 
 def read_chat(body: bytes, request_id: str) -> ChatCall:
-    return chat_call(decode(body), request_id)
+    return chat_call(decode(body), request_id, len(body))
 
 
 def decode(body: bytes) -> Any:
@@ -60,7 +60,7 @@ def decode(body: bytes) -> Any:
         raise BadInput(f"The body is not JSON that can be read. {error}.") from None
 
 
-def chat_call(given: Any, request_id: str) -> ChatCall:
+def chat_call(given: Any, request_id: str, body_bytes: int | None = None) -> ChatCall:
     chat = checked(given, ChatRequest)
     call = Call(
         request_id,
@@ -73,6 +73,7 @@ def chat_call(given: Any, request_id: str) -> ChatCall:
         choices=chat.n or 1,
         fields=_further(given, _READ_HERE, "The request"),
         workload=chat.model.removeprefix(WORKLOAD) if chat.model.startswith(WORKLOAD) else None,
+        body_bytes=body_bytes,
     )
     if not call.conversation.tools:  # a worker may refuse it without them
         call.fields.pop("parallel_tool_calls", None)

@@ -67,7 +67,7 @@ def read_responses(body: bytes, request_id: str) -> ResponsesCall:
     translated = _translated(request, wants_logprobs=bool(given.get("top_logprobs")))
     chat |= {name: value for name, value in translated.items() if value is not None}
     unused = [name for name in given if name in _UNUSED and given[name] is not None]
-    return ResponsesCall(chat_call(chat, request_id).call, request, unused)
+    return ResponsesCall(chat_call(chat, request_id, len(body)).call, request, unused)
 
 
 def as_named_here(chat_names: list[str]) -> list[str]:

@@ -30,6 +30,7 @@ YES_OR_NO = re.compile(
 )
 
 
+@lru_cache(maxsize=IN_FLIGHT)  # each reading of a reply asks
 def asks_for_quantity(text: str) -> bool:
     """Say whether a number in a reply's prose may be what a question is after."""
     lower = text.lower()

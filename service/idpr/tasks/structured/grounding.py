@@ -17,9 +17,11 @@ def grounding(said: Said, found: Inspection) -> dict[str, float]:
     given = found.given[:MOST_VALUES]
     counts: Counter[str] = Counter()
     weakest = 1.0
-    texts = [field.value for field in given if kind_of(field) == "text"]
+    texts = []
     for field in given:
         kind = kind_of(field)
+        if kind == "text":
+            texts.append(field.value)
         counts["optional_values"] += not field.required
         if _is_default(field):
             counts["defaults_spelt_out"] += 1

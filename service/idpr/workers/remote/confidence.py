@@ -1,8 +1,7 @@
 """Collect log-probabilities and margins, and withhold them unless they are whole and sound."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import zip_longest
-from operator import attrgetter
 from typing import Any
 
 from idpr.workers.remote.wire import Entry, Logprobs
@@ -12,7 +11,6 @@ _MINUS_INFINITY = -9999.0  # as vLLM writes it; llama.cpp's is lower still
 _ROUNDING = 1e-3
 _CERTAIN_MARGIN = 5.0  # any log-probability that truly rounds to 0 has a wider one
 
-_logprob_of = attrgetter("logprob")
 
 Series = tuple[float, ...] | None
 
@@ -33,13 +31,16 @@ class Confidence:
         before = len(self._logprobs)
         entries = logprobs.content or []
         self._entries += entries
-        self._logprobs += map(_logprob_of, entries)
+        self._logprobs += [entry.logprob for entry in entries]
         self._logprobs += logprobs.token_logprobs or ()
-        self._ranked += [_ranked(map(_logprob_of, each.top_logprobs or ())) for each in entries]
+        rivals: list[Collection[Any]]
+        rivals = [[other.logprob for other in entry.top_logprobs or ()] for entry in entries]
         if isinstance(logprobs.top_logprobs, list):
-            self._ranked += [
-                _ranked(each.values() if each else ()) for each in logprobs.top_logprobs
-            ]
+            rivals += [each.values() if each else () for each in logprobs.top_logprobs]
+        try:
+            self._ranked += list(map(sorted, rivals))
+        except TypeError:  # a null, which might have been the best
+            self._ranked += [[] if None in each else sorted(each) for each in rivals]
         return len(self._logprobs) - before
 
     def series(self, text: str, tokens: int | None) -> tuple[Series, Series]:
@@ -83,10 +84,3 @@ class Confidence:
         # leaves out all but one token of a split character, which only the count gives away.
         written = "".join(entry.token for entry in self._entries)
         return (tokens is None or text.isascii()) and written.startswith(text)
-
-
-def _ranked(alternatives: Iterable[Any]) -> list[float]:
-    try:
-        return sorted(alternatives)
-    except TypeError:  # one of them is null, and might have been the best
-        return []

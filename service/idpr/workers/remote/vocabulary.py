@@ -13,13 +13,13 @@ from idpr.workers.remote.faults import PASSING, Fault
 CAPACITY = 8192  # strings whose answer is kept
 BATCH = 2048  # strings in one question to the tokenizer
 
-# What may be one. Each shape is sought apart, as a string of one may lie within another's,
-# and a pattern that starts with a fixed character is far quicker to seek.
+# What may be one, after a character without which a text need not be searched. Each shape is sought
+# apart, as a string of one may lie within another's, and a fixed start is far quicker to seek.
 _SHAPES = (
-    re.compile(r"<(?:[|｜]|/?[^\W\d])[^<>\s]{0,60}>"),  # <|im_end|>, </think>, <s>, <end_of_turn>
-    re.compile(r"\[/?[A-Za-z][A-Z_]{2,30}\]"),  # [INST], [gMASK]
-    re.compile(r"\]~!?b[\[\]]"),  # MiniMax's, as is the next
-    re.compile(r"\[e~\["),
+    (">", re.compile(r"<(?:[|｜]|/?[^\W\d])[^<>\s]{0,60}>")),  # <|im_end|>, </think>, <s>
+    ("]", re.compile(r"\[/?[A-Za-z][A-Z_]{2,30}\]")),  # [INST], [gMASK]
+    ("~", re.compile(r"\]~!?b[\[\]]")),  # MiniMax's, as is the next
+    ("~", re.compile(r"\[e~\[")),
 )
 _UNMISTAKABLE = re.compile(r"<[|｜].+[|｜]>")
 # Some vocabularies have tokens for these, which mean what they mean in any web page.
@@ -40,7 +40,7 @@ class Vocabulary:
     async def control_tokens(self, served: ServedModel, request: Request) -> frozenset[str]:
         """Give the control tokens that the caller's text holds."""
         text = "\n".join(caller_texts(request))
-        found = {each for shape in _SHAPES for each in shape.findall(text)}
+        found = {each for sign, shape in _SHAPES if sign in text for each in shape.findall(text)}
         if not found:
             return frozenset()
         if 0 < served.engine.context < len(found):
