@@ -2,8 +2,8 @@
 
     python -m scripts.benchmarks.export DATA CLASSIFIER EXPORT [PART ...] [--encoder FILE.onnx ...]
 
-The parts are `labels`, `times`, `served`, `beside` and `browser`; by default, all. `--encoder` names
-the whole model as another tool exported it. Times are CPU time on one thread; methods take turns.
+The parts are `labels`, `times`, `served`, `beside` and `browser`; by default, all. `--encoder`
+names the whole model as another tool exported it. Times are CPU time on one thread, taken in turns.
 """
 
 import argparse

@@ -1,7 +1,6 @@
 """The gateway's CPU time in front of instant workers, beside LiteLLM passing the same calls on."""
 
-import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
@@ -23,7 +22,8 @@ from scripts.benchmarks.traffic import (
 from tests.scripted_server import Script, ScriptedServer, worked_reply
 
 ROUNDS = 2  # in which the servers take turns, so that all meet the same machine
-OURS, THEIRS = 320, 64  # requests a round
+OURS, THEIRS = 384, 96  # requests a round
+WARM_UP = 32  # requests, besides the first on each connection
 STREAMS, TOKENS = 64, 100
 
 
@@ -81,22 +81,32 @@ async def _gateways(
 async def _released(
     traffic: Traffic, interface: Interface, plain: Server, learning: Server, peer: Server
 ) -> None:
-    async def ask(server: Server, count: int) -> float:
-        bodies = map(interface.write, islice(traffic.bodies, count))
-        seconds, replies = await _cpu(server, interface.path, bodies, interface.connections)
-        assert server is peer or all(reply.headers["x-idpr-route"] == "fast" for reply in replies)
-        return seconds / count * 1e3
-
     counts = {plain: OURS, learning: OURS, peer: THEIRS}
     milliseconds = dict.fromkeys(counts, 0.0)
-    for server, count in counts.items():
-        await ask(server, count // 2)  # to warm up
     for _ in range(ROUNDS):
         for server, count in counts.items():
-            milliseconds[server] += await ask(server, count) / ROUNDS
+            each, replies = await _steady_cpu(server, interface, traffic, count)
+            milliseconds[server] += each * 1e3 / ROUNDS
+            if server is not peer:
+                assert {reply.headers["x-idpr-route"] for reply in replies} == {"fast"}
     name = f"CPU for {traffic.name}, {interface.name}"
     row(name, milliseconds[plain], "ms", "LiteLLM", milliseconds[peer])
     row("the same with `--learn`", milliseconds[learning], "ms", "LiteLLM", milliseconds[peer])
+
+
+async def _steady_cpu(
+    server: Server, interface: Interface, traffic: Traffic, count: int
+) -> tuple[float, list[Reply]]:
+    """Give the seconds a request from the end of a warm-up until the last one is sent."""
+    marks = []
+
+    def bodies() -> Iterator[dict]:
+        for size in (interface.connections + WARM_UP, count):
+            yield from map(interface.write, islice(traffic.bodies, size))
+            marks.append(server.cpu)
+
+    replies = await send(server.url + interface.path, bodies(), interface.connections)
+    return (marks[1] - marks[0]) / count, replies
 
 
 async def _streamed_tokens(
@@ -108,15 +118,7 @@ async def _streamed_tokens(
     costs = []
     for server, model in ((ours, "idpr-slow"), (peer, "idpr")):
         bodies = (chat(question, model, stream=True) for question in asked[:STREAMS])
-        seconds, _ = await _cpu(server, CHAT, bodies, STREAMS)
-        costs.append(seconds / tokens * 1e6)
+        before = server.cpu
+        await send(server.url + CHAT, bodies, STREAMS)
+        costs.append((server.cpu - before) / tokens * 1e6)
     row(f"CPU for a streamed token, {STREAMS} streams", costs[0], "µs", "LiteLLM", costs[1])
-
-
-async def _cpu(
-    server: Server, path: str, bodies: Iterable[dict], connections: int
-) -> tuple[float, list[Reply]]:
-    before = server.cpu
-    replies = await send(server.url + path, bodies, connections)
-    await asyncio.sleep(0.2)  # for what a server does after it has replied
-    return server.cpu - before, replies
