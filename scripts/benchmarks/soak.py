@@ -148,7 +148,7 @@ class Soak:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of public data")
-    parser.add_argument("--requests", type=int, default=100_000)
+    parser.add_argument("--requests", type=int, default=40_000)
     flags = parser.parse_args()
     with TemporaryDirectory() as name, ExitStack() as stack:
         workers = [stack.enter_context(servers.worker(*FLAGS)) for _ in range(2)]

@@ -1,13 +1,15 @@
 import sqlite3
-from contextlib import closing
+from contextlib import aclosing, closing
+from dataclasses import replace
 
 import pytest
 
 from idpr.conversation import Conversation, Message
 from idpr.errors import BadInput, StorageError
+from idpr.gateway.owner import Owner
 from idpr.pools.headers import Header
 from idpr.pools.recorder import RecordingOptions
-from idpr.pools.recordings import RECORDINGS, Recording, Recordings
+from idpr.pools.recordings import RECORDINGS, ROWS_AT_ONCE, Recording, Recordings
 from idpr.pools.snapshots import snapshot
 from idpr.records import Outcome, Problem
 from tests.api.test_batches import submit
@@ -53,6 +55,44 @@ async def test_recording_that_another_reader_holds_is_wiped_when_it_lets_go(reco
         await recordings.delete("600")
         assert on_disk(tmp_path)
     await until(lambda: not on_disk(tmp_path), seconds=10)
+
+
+@pytest.mark.parametrize("dropped", [0, 1, ROWS_AT_ONCE, ROWS_AT_ONCE + 1])
+async def test_only_as_many_old_recordings_go_as_the_size_limit_needs(
+    recordings, tmp_path, dropped
+):
+    sizes = await recordings.database.rows("SELECT size FROM recordings ORDER BY rowid")
+    limited = Recordings(tmp_path, sum(size for (size,) in sizes[dropped:]), 1e9)
+    await limited.add([])
+    kept = await limited.database.rows("SELECT request_id FROM recordings ORDER BY rowid")
+    limited.close()
+    assert kept == [(str(n),) for n in range(dropped, len(sizes))]
+
+
+async def test_drawn_recordings_are_numbered_in_order_and_once(recordings):
+    def drawn(request_id):
+        made = recording(request_id, Conversation.of("What is 1 + 1?"))
+        outcome, header = (
+            replace(made.outcome, draw_probability=1),
+            replace(made.header, workload="w"),
+        )
+        return replace(made, outcome=outcome, header=header)
+
+    await recordings.add([drawn("z"), drawn("0"), drawn("a")])  # "0" has come before
+    await recordings.add([drawn("a"), drawn("m")])
+    rows = await recordings.database.rows("SELECT number, request_id FROM drawn ORDER BY number")
+    assert rows == [(1, "z"), (2, "a"), (3, "m")]
+
+
+async def test_replica_hands_over_more_than_one_body_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr("idpr.gateway.owner.BODY_BYTES", 1500)
+    sent = [recording(str(n), Conversation.of(f"What is {n} + 1?")) for n in range(7)]
+    async with gateway(tmp_path, record=True) as site:
+        async with aclosing(Owner(site.url, None)) as owner:
+            await owner.store(sent)
+        assert await site.metric("http_requests_total", path="/recordings") > 1
+        rows = await site.service.recordings.database.rows("SELECT request_id FROM recordings")
+    assert sorted(rows) == [(each.request_id,) for each in sent]
 
 
 async def test_recordings_keep_conversations_of_every_task(recordings, tmp_path):

@@ -2,6 +2,7 @@
 
 import logging
 import random
+from collections import deque
 from dataclasses import dataclass, replace
 
 from idpr.answers.thoughts import without_thought
@@ -55,6 +56,7 @@ class Auditor:
         self._metrics = metrics
         self._journal = journal
         self._comparer = Comparer()
+        self._failures: deque[str] = deque(maxlen=8)  # logged since an audit last ended well
         self.disagreement = RecentAudits(metrics.disagreement)  # over all workloads
         self.pending = BackgroundWork()
 
@@ -132,10 +134,15 @@ class Auditor:
                 return None
         outcome = replace(recording.outcome, stages=attempts, origin="sampled")
         try:
-            return await record(self._stages, recording.problem.conversation, outcome, context)
+            outcome = await record(self._stages, recording.problem.conversation, outcome, context)
         except IdprError as error:
-            log.warning("An audit failed: %s", error)
+            if str(error) not in self._failures:  # an outage fails every audit alike
+                self._failures.append(str(error))
+                log.warning("An audit failed: %s", error)
             return None
+        else:
+            self._failures.clear()
+            return outcome
         finally:
             context.relabel("shadow" if is_shadow else "audit")
             workload.savings.charge(context.bill)

@@ -11,7 +11,6 @@ from idpr.pools.recordings import Recording
 log = logging.getLogger(__name__)
 
 BACKLOG = 2000
-AT_ONCE = 50
 GATHER_FOR = 0.05  # seconds, as one transaction costs more than a dozen rows in it
 
 Store = Callable[[Sequence[Recording]], Awaitable[None]]
@@ -46,19 +45,17 @@ class Journal:
 
     async def _write(self) -> None:
         while self._waiting:
-            if len(self._waiting) < AT_ONCE and self._written is None:
+            if self._written is None:
                 await asyncio.sleep(GATHER_FOR)
             recordings, written = self._waiting, self._written
             self._waiting, self._written = [], None
-            for start in range(0, len(recordings), AT_ONCE):
-                part = recordings[start : start + AT_ONCE]
-                try:
-                    await self._store(part)
-                except IdprError as error:
-                    self._failed(len(recordings) - start, str(error))
-                    break
+            try:
+                await self._store(recordings)  # all at once, as a busy loop gives few turns
+            except IdprError as error:
+                self._failed(len(recordings), str(error))
+            else:
                 self.trouble = None
-                self._metrics.recordings("stored").inc(len(part))
+                self._metrics.recordings("stored").inc(len(recordings))
             if written:
                 written.set_result(None)
 

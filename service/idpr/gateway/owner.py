@@ -11,6 +11,7 @@ from idpr.errors import IdprError, WorkerError
 from idpr.pools.recordings import Recording
 
 HOP = "x-idpr-forwarded"
+BODY_BYTES = 4 << 20
 
 
 class Owner:
@@ -20,10 +21,10 @@ class Owner:
         self._session: aiohttp.ClientSession | None = None
 
     async def store(self, recordings: Sequence[Recording]) -> None:
-        body = msgspec.json.encode(recordings)
-        async with self.call("POST", "/recordings", self._headers, body) as response:
-            if not response.ok:
-                raise WorkerError(f"The owner instance answered {response.status}.")
+        for body in _bodies(recordings):
+            async with self.call("POST", "/recordings", self._headers, body) as response:
+                if not response.ok:
+                    raise WorkerError(f"The owner instance answered {response.status}.")
 
     async def read(self, target: str) -> bytes:
         async with self.call("GET", target, self._headers, None) as response:
@@ -55,6 +56,17 @@ class Owner:
     async def aclose(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def _bodies(recordings: Sequence[Recording]) -> Iterator[bytes]:
+    """Write them as JSON lists, each of which ends once it has passed BODY_BYTES."""
+    items, size = [], 0
+    for number, recording in enumerate(recordings, 1):
+        items.append(msgspec.json.encode(recording))
+        size += len(items[-1])
+        if size >= BODY_BYTES or number == len(recordings):
+            yield b"[%b]" % b",".join(items)
+            items, size = [], 0
 
 
 @contextmanager

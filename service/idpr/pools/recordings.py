@@ -5,11 +5,10 @@ import logging
 import sqlite3
 import time
 from asyncio import Future
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import attrgetter
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -55,6 +54,15 @@ CREATE TABLE IF NOT EXISTS learned (
 NOT_RECORDED = "No recording has this request id: it was not recorded, or has expired."
 ROW_OVERHEAD = 160  # bytes of keys and indexes
 SCRUB_EVERY = 0.25  # seconds
+# Statements are few and large, as after each the thread waits for a busy gateway to let it run.
+ROWS_AT_ONCE = 250
+_DROP_OLDEST = """
+DELETE FROM recordings WHERE rowid IN (
+    SELECT id FROM (
+        SELECT id, sum(size) OVER (ORDER BY id) - size AS freed_before
+        FROM (SELECT rowid AS id, size FROM recordings ORDER BY rowid LIMIT ?))
+    WHERE freed_before < ?)
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,14 +86,15 @@ class Recordings:
         """Store these, and drop the oldest that are past a limit."""
 
         def work(db: sqlite3.Connection) -> None:
-            for header, alike in groupby(recordings, key=attrgetter("header")):
-                stored_header = header_id(db, header)
-                for recording in alike:
-                    _store(db, recording, stored_header)
+            new = [each for each in recordings if not each.amends]
+            for start in range(0, len(new), ROWS_AT_ONCE):
+                _insert(db, new[start : start + ROWS_AT_ONCE])
+            for recording in recordings:
+                if recording.amends:
+                    _amend(db, recording)
             db.execute("DELETE FROM recordings WHERE time < ?", (time.time() - self._max_age,))
-            oldest = "DELETE FROM recordings WHERE rowid = (SELECT min(rowid) FROM recordings)"
-            while db.execute("SELECT size FROM total").fetchone()[0] > self._max_bytes:
-                db.execute(oldest)
+            while (held := db.execute("SELECT size FROM total").fetchone()[0]) > self._max_bytes:
+                db.execute(_DROP_OLDEST, (ROWS_AT_ONCE, held - self._max_bytes))
 
         return self.database.submit(work)
 
@@ -134,24 +143,58 @@ def stored_conversation(question: str | bytes) -> Conversation:
     return msgspec.json.decode(question, type=Conversation)
 
 
-def _store(db: sqlite3.Connection, recording: Recording, header: int) -> None:
-    outcome, problem = msgspec.json.encode(recording.outcome), recording.problem
-    question = msgspec.json.encode(problem.conversation) if problem.messages else problem.question
-    asked = question.encode() if isinstance(question, str) else question
-    size = len(outcome) + len(asked) + ROW_OVERHEAD
-    if recording.amends:
-        _amend(db, recording, size - len(outcome))
-        return
-    added = db.execute(
-        "INSERT OR IGNORE INTO recordings VALUES (?, ?, ?, ?, ?, NULL, ?, ?)",
-        (recording.request_id, time.time(), size, header, recording.outcome.id, question, outcome),
+def _insert(db: sqlite3.Connection, recordings: Sequence[Recording]) -> None:
+    """One that comes again, as from a replica, stays as it first came."""
+    headers: list[Header] = []
+    ids: list[int] = []
+    rows, drawn = [], []
+    for recording in recordings:
+        if recording.header not in headers:
+            headers.append(recording.header)
+            ids.append(header_id(db, recording.header))
+        header = ids[headers.index(recording.header)]
+        outcome, question = msgspec.json.encode(recording.outcome), _question(recording.problem)
+        size = _size(question, outcome)
+        rows.append(
+            (
+                recording.request_id,
+                time.time(),
+                size,
+                header,
+                recording.outcome.id,
+                question,
+                outcome,
+            )
+        )
+        if recording.outcome.draw_probability:
+            drawn.append((recording.request_id, recording.header.workload))
+    if drawn:
+        db.execute(
+            "INSERT OR IGNORE INTO drawn (request_id, workload) "
+            f"SELECT * FROM (VALUES {_places('(?, ?)', drawn)}) "
+            "WHERE NOT EXISTS (SELECT 1 FROM recordings WHERE request_id = column1)",
+            list(chain.from_iterable(drawn)),
+        )
+    db.execute(
+        f"INSERT OR IGNORE INTO recordings VALUES {_places('(?, ?, ?, ?, ?, NULL, ?, ?)', rows)}",
+        list(chain.from_iterable(rows)),
     )
-    if added.rowcount and recording.outcome.draw_probability:
-        query = "INSERT INTO drawn (request_id, workload) VALUES (?, ?)"
-        db.execute(query, (recording.request_id, recording.header.workload))
 
 
-def _amend(db: sqlite3.Connection, recording: Recording, other_bytes: int) -> None:
+def _places(row: str, rows: Sized) -> str:
+    return ", ".join([row] * len(rows))
+
+
+def _question(problem: Problem) -> str | bytes:
+    return msgspec.json.encode(problem.conversation) if problem.messages else problem.question
+
+
+def _size(question: str | bytes, outcome: bytes) -> int:
+    asked = question.encode() if isinstance(question, str) else question
+    return len(asked) + len(outcome) + ROW_OVERHEAD
+
+
+def _amend(db: sqlite3.Connection, recording: Recording) -> None:
     """An audit that ends twice, here and on a replica, counts as it first did."""
     request_id, outcome = recording.request_id, recording.outcome
     slow = outcome.stages.get(recording.header.stages[-1])
@@ -169,7 +212,7 @@ def _amend(db: sqlite3.Connection, recording: Recording, other_bytes: int) -> No
             _with_grades(outcome, msgspec.json.decode(stored, type=Outcome))
         )
         query = "UPDATE recordings SET outcome = ?, size = ? WHERE request_id = ?"
-        db.execute(query, (encoded, len(encoded) + other_bytes, request_id))
+        db.execute(query, (encoded, _size(_question(recording.problem), encoded), request_id))
 
 
 def _with_grades(outcome: Outcome, earlier: Outcome) -> Outcome:
