@@ -8,7 +8,6 @@ These are times by the clock, so run it on a quiet machine.
 import argparse
 import asyncio
 import time
-from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import cycle, islice
@@ -29,7 +28,7 @@ DRAFTS = {"an instant fast worker": 0.0, "20 ms drafts": 0.02}  # seconds that e
 STREAMS, TOKENS = 256, 200
 SAMPLES = 400  # of each kind, at least
 AFTERMATH = 0.1  # seconds after a step, in which the gateway takes up its result
-LONGEST = 180  # seconds of sampling
+LONGEST = 120  # seconds of sampling
 
 
 def saturated(data: Path, folder: Path) -> None:
@@ -92,19 +91,25 @@ async def _until_it_releases(ours: Server) -> None:
 async def _by_learner_state(ours: Server, fast: ScriptedServer) -> dict[tuple[str, bool], list]:
     """Time released requests, by their kind of draft and by whether the learner was at work."""
     [learner] = ours.process.children()
-    seconds, worked_at, end = defaultdict(list), 0.0, time.monotonic() + LONGEST
+    seconds = {(drafts, state): [] for drafts in DRAFTS for state in (True, False)}
+    worked_at, end = 0.0, time.monotonic() + LONGEST
+
+    def is_working() -> bool:
+        nonlocal worked_at
+        if learner.status() == psutil.STATUS_RUNNING:
+            worked_at = time.monotonic()
+        return time.monotonic() - worked_at < AFTERMATH
+
     async with session() as client:
         for number, (drafts, delay) in enumerate(cycle(DRAFTS.items())):
+            while len(seconds[drafts, True]) >= SAMPLES and is_working():
+                await asyncio.sleep(AFTERMATH)  # only idle times are still wanted
             fast.script = lambda *asked, delay=delay: replace(fast_script(*asked), delay=delay)
-            reply = await post(
-                client, f"{ours.url}/answer", {"question": question(number % 5 == 0)}
-            )
-            if learner.status() == psutil.STATUS_RUNNING:
-                worked_at = time.monotonic()
+            body = {"question": question(number % 5 == 0)}
+            reply = await post(client, f"{ours.url}/answer", body)
             if reply.json()["route"] == "fast":
-                seconds[drafts, time.monotonic() - worked_at < AFTERMATH].append(reply.seconds)
-            fewest = min(len(seconds[drafts, is_working]) for is_working in (True, False))
-            if fewest >= SAMPLES or time.monotonic() > end:
+                seconds[drafts, is_working()].append(reply.seconds)
+            if min(map(len, seconds.values())) >= SAMPLES or time.monotonic() > end:
                 break
     return seconds
 
