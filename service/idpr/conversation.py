@@ -1,6 +1,7 @@
 """What a request asks: its messages, its tools and the format of the reply."""
 
 import hashlib
+import secrets
 from typing import Any
 
 import msgspec
@@ -21,6 +22,10 @@ class ToolCall(Struct, frozen=True, tag_field="type", tag="function"):
 
     function: FunctionCall
     id: str = ""
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(12)}"
 
 
 class Message(Struct, frozen=True, omit_defaults=True, cache_hash=True):

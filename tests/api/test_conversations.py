@@ -173,7 +173,7 @@ async def test_shadowed_conversation_is_replayed_and_collect_asks_the_same(tmp_p
         script(site, task, sure=True)
         heard = await chat(site, temperature=1, **CONVERSATIONS[task])
         live = bodies(site.fast), bodies(site.slow)
-        await site.service.journal.flush()
+        await site.service.recording_queue.flush()
         pool = read_pool(site.service.recordings.folder)
         [problem], [outcome] = pool.problems.values(), pool.outcomes
         await record(site.service.stage_list, problem.conversation, Outcome(""), RequestContext(""))
@@ -198,7 +198,7 @@ async def test_only_the_stages_own_replies_are_recorded(tmp_path, audit, stages)
         script(site, "math", sure=True)
         await chat(site, temperature=1, **CONVERSATIONS["math"])
         await until(lambda: not site.service.gateway.auditor.pending)
-        await site.service.journal.flush()
+        await site.service.recording_queue.flush()
         [outcome] = read_pool(site.service.recordings.folder).outcomes
     assert sorted(outcome.stages) == stages
     assert site.slow.requests[0].body["temperature"] == (0 if audit else 1)

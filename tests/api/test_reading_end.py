@@ -73,6 +73,6 @@ async def test_cut_trace_is_not_recorded_as_the_stage_s_reply(tmp_path):
     async with gateway(tmp_path, record=True) as site:
         site.slow.script = lambda *_: LONG
         await chat(site, HARD, max_tokens=3)
-        await site.service.journal.flush()
+        await site.service.recording_queue.flush()
         [(outcome,)] = await site.service.recordings.database.rows("SELECT outcome FROM recordings")
     assert json.loads(outcome)["stages"].keys() == {"fast"}

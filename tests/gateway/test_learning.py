@@ -48,7 +48,7 @@ async def test_it_saves_once_certified_replicas_follow_and_drift_backs_it_off(tm
         learning_gateway(tmp_path) as owner,
         serving(replace(owner.service.settings, owner_url=owner.url)) as replica,
     ):
-        await until(lambda: replica.service.workloads.default.course)
+        await until(lambda: replica.service.workloads.default.serving_plan)
         await drive_until(replica, "saving")
         for site in (owner, replica):
             easy, hard = await site.reply(question()), await site.reply(question(is_hard=True))

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def recorded(site):
-    await site.service.journal.flush()
+    await site.service.recording_queue.flush()
     return read_pool(site.service.recordings.folder)
 
 
@@ -124,7 +124,7 @@ async def test_recording_that_cannot_be_stored_is_loud_and_harms_no_answer(tmp_p
     (tmp_path / "file").touch()
     async with gateway(tmp_path, record=True, data_dir=tmp_path / "file") as site:
         assert (await site.reply())["answer"] == "4"
-        await site.service.journal.flush()
+        await site.service.recording_queue.flush()
         assert await site.metric("recordings_total", result="failed") == 1
     assert "Recordings are being lost" in caplog.text
 

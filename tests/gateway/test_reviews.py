@@ -55,7 +55,7 @@ async def test_an_audit_that_ends_after_a_verdict_keeps_it(tmp_path):
     async with gateway(tmp_path, record=True) as site:
         site.slow.script = lambda *_: "Final: 391"
         request_id = (await site.reply(HARD))["request_id"]
-        await site.service.journal.flush()
+        await site.service.recording_queue.flush()
         ungraded = await site.service.reviews.rows.recording(request_id)
         await tell(site, request_id, right="slow")
         await site.service.recordings.add([replace(ungraded, amends=True)])
@@ -73,7 +73,7 @@ async def test_reviews_show_tool_calls_need_the_admin_key_and_are_forwarded(tmp_
         owner.slow.script = lambda *_: Script(
             "<think> Hm. </think>", tool_calls=[("add", {"a": 2})]
         )
-        await until(lambda: replica.service.workloads.named("tool_call").course)
+        await until(lambda: replica.service.workloads.named("tool_call").serving_plan)
         replica.client.headers["authorization"] = "Bearer app"
         await replica.reply("Add two.", tools=TOOLS)
         for path in ("/reviews", "/controller/learned"):

@@ -109,7 +109,7 @@ async def test_recordings_keep_their_workload_s_task_and_limit(tmp_path):
     async with configured(tmp_path, record=True) as site:
         await site.client.post("/v1/chat/completions", json=chat("idpr/sums"))
         await site.reply(OPTIONS)
-        await site.service.journal.flush()
+        await site.service.recording_queue.flush()
         for name, task, limit in (("sums", "math", 0.05), ("choice", "choice", 0.02)):
             with snapshot(site.service.recordings.folder, workload=name) as (header, problems, _):
                 assert (header.task, header.objective["max_loss"]) == (task, limit)

@@ -11,7 +11,7 @@ from idpr.api.bounded_json import check_shape
 from idpr.api.chat.reading import read_conversation
 from idpr.api.replies import AnswerReply, ReplyHeaders, finished, opens_stream, reply_of
 from idpr.api.streams import EventStream, frame
-from idpr.api.wire import Body, Json, error_body, parse, read_body, takes
+from idpr.api.wire import Body, JsonResponse, error_body, parse, read_body, takes
 from idpr.api.workloads import with_workload
 from idpr.events import Content, Drafted, Escalated, Probed, Reasoning, Route
 from idpr.gateway.call import Call
@@ -73,7 +73,7 @@ def install(app: FastAPI, gateway: Gateway) -> None:
             return EventStream(frames, lambda e: frame(error_body(e), "error"), headers.fields)
         result = await finished(request, steps)
         headers.note(result)
-        return Json(reply_of(result), headers=headers.fields)
+        return JsonResponse(reply_of(result), headers=headers.fields)
 
 
 async def _frames(

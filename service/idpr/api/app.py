@@ -54,7 +54,7 @@ def create_app(service: Service) -> FastAPI:
     operations.install(app, service)
     pages.install(app)
     if service.owner:
-        app.add_middleware(Forwarding, owner=service.owner, journal=service.journal)
+        app.add_middleware(Forwarding, owner=service.owner, recording_queue=service.recording_queue)
     app.add_middleware(RequestMiddleware, service=service)
     return app
 

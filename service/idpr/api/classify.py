@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from pydantic import Field, RootModel
 
 from idpr.api.streams import WhileConnected
-from idpr.api.wire import Body, Json, parse, read_body, takes
+from idpr.api.wire import Body, JsonResponse, parse, read_body, takes
 from idpr.errors import BadInput, NotFound
 from idpr.exits.records import Decision
 from idpr.gateway.service import Service
@@ -62,7 +62,7 @@ def install(app: FastAPI, service: Service) -> None:
             metrics.labels("rejected" if decision.rejected else "labelled").inc()
             metrics.blocks.observe(decision.blocks)
         headers = {"x-idpr-certified": str(classifier.certified).lower()}
-        return Json(decisions[0] if single else decisions, headers=headers)
+        return JsonResponse(decisions[0] if single else decisions, headers=headers)
 
 
 def _texts(body: bytes) -> tuple[list[str], list[str | None], bool]:

@@ -7,11 +7,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from idpr.api.batches import MAX_UPLOAD
 from idpr.api.wire import MAX_BODY, limited, read_body
 from idpr.errors import WorkerError
-from idpr.gateway.following import COURSES
-from idpr.gateway.journal import Journal
 from idpr.gateway.owner import HOP, Owner
+from idpr.gateway.recording_queue import RecordingQueue
+from idpr.gateway.replica_sync import SERVING_PLANS
 
-OWNED = ("/batches", "/recordings", "/feedback", "/reviews", COURSES)
+OWNED = ("/batches", "/recordings", "/feedback", "/reviews", SERVING_PLANS)
 _SENT = ("authorization", "content-type")
 _RETURNED = ("content-type", "content-disposition", "retry-after", "www-authenticate", "allow")
 
@@ -19,10 +19,10 @@ _RETURNED = ("content-type", "content-disposition", "retry-after", "www-authenti
 class Forwarding:
     """The caller's own key goes along, so the owner grants no more than the caller may have."""
 
-    def __init__(self, app: ASGIApp, owner: Owner, journal: Journal | None) -> None:
+    def __init__(self, app: ASGIApp, owner: Owner, recording_queue: RecordingQueue | None) -> None:
         self._app = app
         self._owner = owner
-        self._journal = journal
+        self._recording_queue = recording_queue
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(OWNED):
@@ -31,8 +31,8 @@ class Forwarding:
         request = Request(scope, receive)
         if HOP in request.headers:
             raise WorkerError("--owner-url names an instance that is not an owner.")
-        if self._journal:
-            await self._journal.flush()
+        if self._recording_queue:
+            await self._recording_queue.flush()
         target = scope["raw_path"].decode("latin-1") + "?" + scope["query_string"].decode("latin-1")
         headers = {name: request.headers[name] for name in _SENT if name in request.headers}
         uploads = (request.method, scope["path"]) == ("POST", "/batches")

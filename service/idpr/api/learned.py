@@ -4,10 +4,10 @@ import asyncio
 
 from fastapi import FastAPI, Response
 
-from idpr.api.wire import Json
+from idpr.api.wire import JsonResponse
 from idpr.errors import NotFound
-from idpr.gateway.following import COURSES
 from idpr.gateway.learning import Learning
+from idpr.gateway.replica_sync import SERVING_PLANS
 from idpr.gateway.service import Service
 
 
@@ -17,20 +17,22 @@ def install(app: FastAPI, service: Service) -> None:
             raise NotFound("This instance learns nothing: start it with --learn.")
         return service.learning
 
-    @app.get(COURSES, include_in_schema=False)
+    @app.get(SERVING_PLANS, include_in_schema=False)
     async def stamps() -> Response:
-        """A stamp for each learning workload, which changes with its course."""
+        """A stamp for each learning workload, which changes with its serving plan."""
         learning()
-        return Json({each.name: each.stamp for each in service.workloads if each.course})
+        return JsonResponse(
+            {each.name: each.stamp for each in service.workloads if each.serving_plan}
+        )
 
-    @app.get(COURSES + "/{workload}", include_in_schema=False)
-    async def course(workload: str) -> Response:
-        found = service.workloads.named(workload).course
+    @app.get(SERVING_PLANS + "/{workload}", include_in_schema=False)
+    async def serving_plan(workload: str) -> Response:
+        found = service.workloads.named(workload).serving_plan
         if found is None:
             raise NotFound("This workload learns nothing.")
         return Response(await asyncio.to_thread(found.packed))
 
-    @app.delete(COURSES + "/{workload}")
+    @app.delete(SERVING_PLANS + "/{workload}")
     async def forget(workload: str) -> dict[str, str]:
         """Have a workload learn afresh, from the requests that come after this."""
         await learning().forget(service.workloads.named(workload))

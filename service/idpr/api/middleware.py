@@ -10,14 +10,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from idpr.api.access import Access
 from idpr.api.wire import error_response
 from idpr.errors import IdprError
-from idpr.gateway.following import COURSES
+from idpr.gateway.replica_sync import SERVING_PLANS
 from idpr.gateway.service import Service
 
 log = logging.getLogger("idpr.access")
 
 GONE = 499  # the usual status in logs for a client that left
 _POLLED = frozenset(
-    ("/healthz", "/readyz", "/metrics", "/status", COURSES, COURSES + "/{workload}")
+    ("/healthz", "/readyz", "/metrics", "/status", SERVING_PLANS, SERVING_PLANS + "/{workload}")
 )
 
 

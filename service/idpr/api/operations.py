@@ -6,7 +6,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from idpr.api.wire import Json
+from idpr.api.wire import JsonResponse
 from idpr.gateway.overview import overview
 from idpr.gateway.service import Service
 from idpr.pools.runner import header_of
@@ -21,7 +21,7 @@ def install(app: FastAPI, service: Service) -> None:
     @app.get("/readyz")
     async def readyz() -> Response:
         """Whether some request can be answered, and which controller is in force or why none is."""
-        return Json(_readiness(service), 200 if service.ready else 503)
+        return JsonResponse(_readiness(service), 200 if service.ready else 503)
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
@@ -31,7 +31,7 @@ def install(app: FastAPI, service: Service) -> None:
     async def status() -> Response:
         """This instance's stages, controller and totals, as the console shows them."""
         totals, controller = service.metrics, service.workloads.main.status.controller
-        return Json(
+        return JsonResponse(
             {
                 **_readiness(service),
                 "outages": service.health.outages,
@@ -54,7 +54,7 @@ def install(app: FastAPI, service: Service) -> None:
     async def reload_controller() -> Response:
         """Load the controllers' folders now; a bad controller is refused and the old one stays."""
         await service.workloads.reload()
-        return Json(_readiness(service))
+        return JsonResponse(_readiness(service))
 
 
 def _readiness(service: Service) -> dict[str, Any]:

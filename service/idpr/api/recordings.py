@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request, Response
 from idpr.api.downloads import TAR, PoolDownload
 from idpr.api.wire import read_body
 from idpr.errors import BadInput, NotFound
-from idpr.gateway.journal import BACKLOG
+from idpr.gateway.recording_queue import BACKLOG
 from idpr.gateway.service import Service
 from idpr.pools.recordings import Recording
 from idpr.pools.snapshots import snapshot
@@ -26,8 +26,8 @@ Forwarded = Annotated[list[Recording], msgspec.Meta(max_length=BACKLOG)]
 
 
 async def flush(service: Service) -> None:
-    if service.journal:
-        await service.journal.flush()
+    if service.recording_queue:
+        await service.recording_queue.flush()
 
 
 async def once_recorded(service: Service, change: Callable[[], Awaitable[T]]) -> T:

@@ -6,7 +6,7 @@ from fastapi import FastAPI, Query, Request, Response
 from pydantic import Field, model_validator
 
 from idpr.api.recordings import flush, once_recorded
-from idpr.api.wire import Body, Json, parse, read_body, takes
+from idpr.api.wire import Body, JsonResponse, parse, read_body, takes
 from idpr.gateway.service import Service
 from idpr.pools.reviews import RightSide
 
@@ -38,7 +38,7 @@ def install(app: FastAPI, service: Service) -> None:
     ) -> Response:
         """List the disagreements that wait for a verdict, the most useful first."""
         await flush(service)
-        return Json(await reviews.listed(workload, limit, everything))
+        return JsonResponse(await reviews.listed(workload, limit, everything))
 
     @app.post("/feedback", openapi_extra=takes(Feedback))
     async def feedback(request: Request) -> dict[str, str]:

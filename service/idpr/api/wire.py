@@ -52,7 +52,7 @@ class Invalid(BadInput):
     code = "invalid_body"
 
 
-class Json(Response):
+class JsonResponse(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
@@ -127,7 +127,7 @@ def error_body(error: IdprError) -> dict[str, Any]:
 
 
 def error_response(error: IdprError, headers: Mapping[str, str] | None = None) -> Response:
-    response = Json(error_body(error), error.status, headers)
+    response = JsonResponse(error_body(error), error.status, headers)
     if error.retry_after is not None:
         response.headers["retry-after"] = str(math.ceil(error.retry_after))
     if error.status == 401:

@@ -8,11 +8,12 @@ from idpr.errors import BudgetSpent, IdprError
 from idpr.events import Answered
 from idpr.gateway.metrics import Metrics
 from idpr.gateway.workload import Workload
+from idpr.policy.gate import RELEASES
 from idpr.policy.steps import Verdict
 from idpr.stages.context import RequestContext
 
 # The reasons that another threshold could have turned.
-BY_THRESHOLD = ("above_threshold", "below_threshold", "gave_up", "budget")
+BY_THRESHOLD = ("above_threshold", *RELEASES)
 WHOLE_REPLY = ("answer", "repair")  # the purposes that always-slow pays for too
 LEAST_RISE = 1e-9  # any rise releases a draft that only its chance holds back
 

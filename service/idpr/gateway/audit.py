@@ -11,8 +11,8 @@ from idpr.errors import IdprError
 from idpr.events import Answered
 from idpr.gateway.agreement import Comparer, RecentAudits, needs_a_judge
 from idpr.gateway.background import BackgroundWork
-from idpr.gateway.journal import Journal
 from idpr.gateway.metrics import Metrics
+from idpr.gateway.recording_queue import RecordingQueue
 from idpr.gateway.workload import Workload
 from idpr.policy import ALWAYS_SLOW
 from idpr.policy.controller import Controller
@@ -48,13 +48,13 @@ class Auditor:
         self,
         stages: StageList,
         metrics: Metrics,
-        journal: Journal | None,
+        recording_queue: RecordingQueue | None,
         judge: ReplyJudge | None = None,
     ) -> None:
         self._judge = judge
         self._stages = stages
         self._metrics = metrics
-        self._journal = journal
+        self._recording_queue = recording_queue
         self._comparer = Comparer()
         self._failures: deque[str] = deque(maxlen=8)  # logged since an audit last ended well
         self.disagreement = RecentAudits(metrics.disagreement)  # over all workloads
@@ -68,16 +68,16 @@ class Auditor:
 
     def start(self, audit: Audit) -> None:
         """Complete a drawn request in the background, if a pool or the estimate gains by it."""
-        if self._journal or audit.answered.took_a_shortcut:
+        if self._recording_queue or audit.answered.took_a_shortcut:
             self.pending.start(self._audit(audit))
 
     async def resume(self, workload: Workload, recording: Recording) -> bool:
         """Complete a stored request whose audit was cut short; False if that fails again."""
         context = RequestContext(recording.request_id, background=True, task=workload.task)
         outcome = await self._complete(workload, recording, context)
-        if outcome and self._journal:
+        if outcome and self._recording_queue:
             self._amend(workload, recording, outcome)
-            await self._journal.flush()
+            await self._recording_queue.flush()
         return outcome is not None
 
     async def aclose(self) -> None:
@@ -117,8 +117,8 @@ class Auditor:
             self._amend(workload, recording, recording.outcome)
 
     def _amend(self, workload: Workload, recording: Recording, outcome: Outcome) -> None:
-        if self._journal and recording.header == workload.header(self._stages):
-            self._journal.add(replace(recording, outcome=outcome, amends=True))
+        if self._recording_queue and recording.header == workload.header(self._stages):
+            self._recording_queue.add(replace(recording, outcome=outcome, amends=True))
 
     async def _complete(
         self, workload: Workload, recording: Recording, context: RequestContext

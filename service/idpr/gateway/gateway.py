@@ -13,11 +13,11 @@ from idpr.gateway.audit import Audit, Auditor
 from idpr.gateway.call import Call
 from idpr.gateway.exchange import Exchange
 from idpr.gateway.fixed import FullTrace
-from idpr.gateway.journal import Journal
 from idpr.gateway.metrics import Metrics
 from idpr.gateway.passthrough import UNUSED
 from idpr.gateway.plan import CallPlan
 from idpr.gateway.recording import recording_of
+from idpr.gateway.recording_queue import RecordingQueue
 from idpr.gateway.shadow import Shadowing
 from idpr.gateway.steps import Result, Step
 from idpr.gateway.usage import Prices
@@ -37,7 +37,7 @@ class Gateway:
     workloads: Workloads
     auditor: Auditor
     shadowing: Shadowing
-    journal: Journal | None
+    recording_queue: RecordingQueue | None
     prices: Prices
     metrics: Metrics
 
@@ -49,7 +49,7 @@ class Gateway:
         controller = status.controller if plan.gated else None
         share = workload.learning_share if workload.learns else settings.audit
         audited = plan.gated and self.auditor.draw(workload, share)
-        sampled = plan.shadowed or (audited and self.journal is not None)
+        sampled = plan.shadowed or (audited and self.recording_queue is not None)
         fallback = settings.allow_fallback if call.allow_fallback is None else call.allow_fallback
         context = RequestContext(call.request_id, task=plan.task, fields=call.fields)
 
@@ -100,8 +100,8 @@ class Gateway:
         """End the work in the background, and store the recordings that wait."""
         await self.auditor.aclose()
         await self.shadowing.pending.aclose()
-        if self.journal:
-            await self.journal.flush()
+        if self.recording_queue:
+            await self.recording_queue.flush()
 
     def _policy(self, plan: CallPlan, controller: Controller | None, rise: float) -> Decider:
         if plan.ungated and plan.ungated != "thinking":
@@ -126,14 +126,14 @@ class Gateway:
         drawn_with: float,
     ) -> None:
         """Record a request, and audit it if it was drawn, with that probability."""
-        if plan.ungated or not (self.journal or drawn_with):
+        if plan.ungated or not (self.recording_queue or drawn_with):
             return
         workload = plan.workload
         recording = recording_of(self.stage_list, plan, answered.history, context)
         if workload.learns:
             outcome = replace(recording.outcome, draw_probability=drawn_with)
             recording = replace(recording, outcome=outcome)
-        if self.journal:
-            self.journal.add(recording)
+        if self.recording_queue:
+            self.recording_queue.add(recording)
         if drawn_with:
             self.auditor.start(Audit(workload, controller, recording, answered, context.fields))

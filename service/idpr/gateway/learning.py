@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from idpr.errors import BadInput, IdprError
 from idpr.gateway.audit import Auditor
-from idpr.gateway.course import Course
 from idpr.gateway.metrics import Metrics
+from idpr.gateway.serving_plan import ServingPlan
 from idpr.gateway.step_process import StepOrder, StepProcess
 from idpr.gateway.workload import Workload
 from idpr.gateway.workloads import Workloads
@@ -35,7 +35,7 @@ class _Pace:
     verdicts: int = 0
     resumed: int = 0  # audits of older rows
     sightings: dict[int, int] = field(default_factory=dict)  # of unfinished rows, by number
-    is_stale: bool = False  # the stored course is not this gateway's
+    is_stale: bool = False  # the stored serving plan is not this gateway's
     failure: str | None = None
     waiters: list[asyncio.Event] = field(default_factory=list)
 
@@ -65,12 +65,12 @@ class Learning:
     async def start(self) -> None:
         """Serve what was learnt before; an upgrade or a new limit must first take a step."""
         for workload, pace in self._paces.items():
-            if packed := await self._rows.course(workload.name):
+            if packed := await self._rows.serving_plan(workload.name):
                 pace.is_stale = True
                 with suppress(BadInput):
-                    course = Course.unpacked(packed)
-                    if course.progress.max_loss == workload.max_loss:
-                        workload.follow(course, self._stages)
+                    serving_plan = ServingPlan.unpacked(packed)
+                    if serving_plan.progress.max_loss == workload.max_loss:
+                        workload.follow(serving_plan, self._stages)
             else:
                 self._begin(workload)
 
@@ -128,8 +128,8 @@ class Learning:
 
     def _begin(self, workload: Workload) -> None:
         progress = LearningProgress(max_loss=workload.max_loss)
-        course = Course(self._stages.fingerprints, workload.task.name, progress)
-        workload.follow(course, self._stages)
+        serving_plan = ServingPlan(self._stages.fingerprints, workload.task.name, progress)
+        workload.follow(serving_plan, self._stages)
 
     async def _step_if_due(self, workload: Workload) -> None:
         pace = self._paces[workload]
@@ -154,15 +154,15 @@ class Learning:
             return False
         if pace.failure:
             return waited >= RETRY_AFTER
-        if workload.course is None and not await self._rows.course(workload.name):
+        if workload.serving_plan is None and not await self._rows.serving_plan(workload.name):
             self._begin(workload)
-        course = workload.course
-        if course is None or pace.is_stale or pace.resumed:
+        serving_plan = workload.serving_plan
+        if serving_plan is None or pace.is_stale or pace.resumed:
             return True
-        new_rows = await self._rows.finished_after(workload.name, course.latest)
+        new_rows = await self._rows.finished_after(workload.name, serving_plan.latest)
         if new_rows and (is_urgent or waited >= STEP_WITHIN):
             return True
-        return course.progress.is_due(new_rows, pace.verdicts)
+        return serving_plan.progress.is_due(new_rows, pace.verdicts)
 
     async def _step(self, workload: Workload) -> None:
         pace = self._paces[workload]
@@ -170,9 +170,9 @@ class Learning:
         limits = LearningLimits(workload.max_loss, self.max_cost)
         order = StepOrder(str(self._database.path), workload.header(self._stages), limits)
         result = await self._process.step(order)
-        course = await asyncio.to_thread(Course.unpacked, result.course)
+        serving_plan = await asyncio.to_thread(ServingPlan.unpacked, result.serving_plan)
         # Stored before it is served, as the state holds the risk that has been spent.
-        await self._rows.keep(workload.name, result.state, result.course)
-        workload.follow(course, self._stages)
+        await self._rows.keep(workload.name, result.state, result.serving_plan)
+        workload.follow(serving_plan, self._stages)
         pace.stepped, pace.is_stale, pace.failure = time.monotonic(), False, None
         self._metrics.learning_steps("taken").inc()

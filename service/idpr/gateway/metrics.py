@@ -16,6 +16,7 @@ from prometheus_client import (
 
 from idpr.errors import BudgetSpent, IdprError, Overloaded, WorkerError
 from idpr.gateway.usage import Prices
+from idpr.policy.gate import RELEASES
 from idpr.policy.steps import Reason
 from idpr.stages.admission import Admission, StageAdmission
 from idpr.stages.context import Purpose, Spend
@@ -109,7 +110,7 @@ class Metrics:
 
         # A series that starts at zero lets rate() see its first increase.
         for reason in get_args(Reason):
-            released = reason in ("below_threshold", "gave_up", "budget")
+            released = reason in RELEASES
             self.requests("fast" if released else "slow", reason)
         for error in (IdprError, WorkerError, Overloaded, BudgetSpent):
             self.failures(error.code)

@@ -74,7 +74,7 @@ def _publish_workload(workload: Workload, metrics: Metrics) -> None:
 
 
 def _is_in_use(workload: Workload, workloads: Workloads) -> bool:
-    has_learnt = bool(workload.course and workload.course.latest)
+    has_learnt = bool(workload.serving_plan and workload.serving_plan.latest)
     has_requests = bool(workload.savings.totals.requests)
     return (
         has_learnt
@@ -85,7 +85,7 @@ def _is_in_use(workload: Workload, workloads: Workloads) -> bool:
 
 
 def _view(workload: Workload) -> WorkloadView:
-    status, course, certificate = workload.status, workload.course, None
+    status, serving_plan, certificate = workload.status, workload.serving_plan, None
     if status.controller and workload.has_controller and status.state == "certified":
         certificate = status.controller.certificate
     why = status.detail
@@ -106,14 +106,14 @@ def _view(workload: Workload) -> WorkloadView:
         totals=workload.savings.totals,
         timeline=workload.savings.timeline,
     )
-    if course is None:
+    if serving_plan is None:
         return view
     return replace(
         view,
-        why=course.progress.why,
-        max_loss=course.progress.max_loss,
-        loss_bound=course.progress.loss_bound,
-        drawn_share=course.share,
-        waiting_reviews=course.progress.useful_reviews,
-        saving_from_50_verdicts=course.progress.saving_from_reviews,
+        why=serving_plan.progress.why,
+        max_loss=serving_plan.progress.max_loss,
+        loss_bound=serving_plan.progress.loss_bound,
+        drawn_share=serving_plan.share,
+        waiting_reviews=serving_plan.progress.useful_reviews,
+        saving_from_50_verdicts=serving_plan.progress.saving_from_reviews,
     )

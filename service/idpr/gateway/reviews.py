@@ -60,17 +60,17 @@ class Reviews:
             with suppress(NotFound):  # deleted meanwhile
                 reviews.append(await self.review(await self.rows.recording(request_id)))
         worth = {
-            each.name: each.course.progress.saving_from_reviews
+            each.name: each.serving_plan.progress.saving_from_reviews
             for each, queue in zip(workloads, queues, strict=True)
-            if each.course and queue
+            if each.serving_plan and queue
         }
         return ReviewList([each for each in reviews if each], len(in_turn), worth)
 
     async def waiting(self, workload: Workload, everything: bool = False) -> list[str]:
         """Without `everything`, leave out those that bear on no policy within reach."""
-        if workload.course is None or not workload.course.progress.reviews:
+        if workload.serving_plan is None or not workload.serving_plan.progress.reviews:
             return []
-        progress = workload.course.progress
+        progress = workload.serving_plan.progress
         return await self.rows.unjudged(
             progress.reviews if everything else progress.reviews[: progress.useful_reviews]
         )

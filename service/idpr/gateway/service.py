@@ -9,16 +9,16 @@ from typing import Any, Self
 from idpr.errors import IdprError
 from idpr.exits.serving import ClassifierService
 from idpr.gateway.audit import Auditor
-from idpr.gateway.following import Following
 from idpr.gateway.gateway import Gateway
 from idpr.gateway.health import Health
-from idpr.gateway.journal import Journal
 from idpr.gateway.judging import BackgroundJudge
 from idpr.gateway.learning import Learning
 from idpr.gateway.metrics import Metrics
 from idpr.gateway.overview import publish
 from idpr.gateway.owner import Owner
 from idpr.gateway.recording import what_is_stored
+from idpr.gateway.recording_queue import RecordingQueue
+from idpr.gateway.replica_sync import ReplicaSync
 from idpr.gateway.reviews import Reviews
 from idpr.gateway.shadow import Shadowing
 from idpr.gateway.usage import Prices
@@ -60,7 +60,7 @@ class Service:
             max_age=settings.record_max_days * 86400,
         )
         store = self.owner.store if self.owner else self.recordings.add
-        self.journal = Journal(store, metrics) if settings.stores_requests else None
+        self.recording_queue = RecordingQueue(store, metrics) if settings.stores_requests else None
         profile, judge = stage_list.profile, None
         if profile.judge:
             judge = ReplyJudge(profile.workers[profile.judge], keys.workers.get(profile.judge))
@@ -68,9 +68,9 @@ class Service:
             settings=settings,
             stage_list=stage_list,
             workloads=self.workloads,
-            auditor=Auditor(stage_list, metrics, self.journal, judge),
+            auditor=Auditor(stage_list, metrics, self.recording_queue, judge),
             shadowing=Shadowing(stage_list, metrics),
-            journal=self.journal,
+            recording_queue=self.recording_queue,
             prices=prices,
             metrics=metrics,
         )
@@ -153,7 +153,7 @@ class Service:
             yield self.batches.work()
             yield self._expire_recordings()
         elif self.settings.learn:
-            yield Following(self.workloads, self.stage_list, self.owner).run()
+            yield ReplicaSync(self.workloads, self.stage_list, self.owner).run()
         if self.learning:
             yield self.learning.run()
             yield self.learning.resume_audits()

@@ -28,7 +28,7 @@ class StepOrder:
 @dataclass(frozen=True, slots=True)
 class StepResult:
     state: bytes = b""
-    course: bytes = b""
+    serving_plan: bytes = b""
     error: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Give the learner a workload's stored rows, and make a course of what it returns."""
+"""Give the learner a workload's stored rows, and make a serving plan of what it returns."""
 
 import json
 import sqlite3
@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from idpr.errors import BadInput
-from idpr.gateway.course import Course
+from idpr.gateway.serving_plan import ServingPlan
 from idpr.gateway.step_process import StepOrder, StepResult
 from idpr.policy.controller import Controller, Judge
 from idpr.pools.drawn import DrawnRow, select_rows
@@ -20,11 +20,11 @@ from idpr.training.online.step import step
 def take_step(order: StepOrder) -> StepResult:
     header = order.header
     with closing(sqlite3.connect(order.database)) as db:
-        query = "SELECT state, course FROM learned WHERE workload = ?"
+        query = "SELECT state, serving_plan FROM learned WHERE workload = ?"
         state, packed = db.execute(query, (header.workload,)).fetchone() or (None, b"")
-        last = Course(header.fingerprints, header.task, LearningProgress())
+        last = ServingPlan(header.fingerprints, header.task, LearningProgress())
         with suppress(BadInput):  # the state alone decides what is served
-            last = Course.unpacked(packed)
+            last = ServingPlan.unpacked(packed)
         query = "SELECT max(finished) FROM drawn WHERE workload = ?"
         latest = db.execute(query, (header.workload,)).fetchone()[0] or last.latest
         rows = _wanted_rows(db, header, last.progress)
@@ -38,8 +38,10 @@ def take_step(order: StepOrder) -> StepResult:
     is_behind = sum(row.number > last.progress.counted for row in rows) >= LATEST_ROWS
     if is_behind and learned.progress.counted > last.progress.counted:
         latest = last.latest  # so the next step is due at once
-    course = Course(header.fingerprints, header.task, learned.progress, controller, judge, latest)
-    return StepResult(learned.state, course.packed())
+    serving_plan = ServingPlan(
+        header.fingerprints, header.task, learned.progress, controller, judge, latest
+    )
+    return StepResult(learned.state, serving_plan.packed())
 
 
 def _wanted_rows(

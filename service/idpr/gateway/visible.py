@@ -1,13 +1,12 @@
 """Apply the caller's `max_tokens` and `stop` to the content, and never to a thought or a call."""
 
-import secrets
 from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from idpr.conversation import Json, ToolCall
+from idpr.conversation import Json, ToolCall, new_call_id
 from idpr.events import Answered, Content
 from idpr.gateway.call import Call
 from idpr.records import FurtherFields
@@ -61,7 +60,7 @@ class ReplyLimiter:
         elif answered.tool_calls:
             finish = "tool_calls"
             given = answered.tool_calls[:1] if self._one_call else answered.tool_calls
-            calls = tuple(replace(each, id=each.id or _new_id()) for each in given)
+            calls = tuple(replace(each, id=each.id or new_call_id()) for each in given)
         else:
             finish = "stop" if answered.complete and not self._cut else "length"
         content, thought_tokens = "".join(self._said), answered.reasoning_tokens
@@ -73,7 +72,3 @@ class ReplyLimiter:
     def _say(self, text: str) -> str:
         self._said.append(text)
         return text
-
-
-def _new_id() -> str:
-    return f"call_{secrets.token_hex(12)}"

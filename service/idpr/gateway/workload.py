@@ -11,8 +11,8 @@ from idpr.conversation import Conversation
 from idpr.gateway.agreement import RecentAudits
 from idpr.gateway.budget import Budget
 from idpr.gateway.controllers import Controllers, ControllerStatus
-from idpr.gateway.course import Course
 from idpr.gateway.savings import Savings
+from idpr.gateway.serving_plan import ServingPlan
 from idpr.pools.headers import Header
 from idpr.profiles import same_stages
 from idpr.stages.stage_list import StageList
@@ -45,10 +45,10 @@ class Workload:
     disagreement: RecentAudits
     back_offs: Counter
     may_learn: bool
-    trouble: str | None = None  # why its course is not being renewed
-    stamp: str = ""  # new with each course
-    _course: Course | None = None
-    _course_holds: bool = False
+    trouble: str | None = None  # why its serving plan is not being renewed
+    stamp: str = ""  # new with each serving plan
+    _serving_plan: ServingPlan | None = None
+    _serving_plan_holds: bool = False
 
     @property
     def max_loss(self) -> float:
@@ -61,26 +61,26 @@ class Workload:
         return self.may_learn and not (given and given.policy.task == self.task.name)
 
     @property
-    def course(self) -> Course | None:
+    def serving_plan(self) -> ServingPlan | None:
         """The one that it follows."""
-        return self._course if self._course_holds and self.learns else None
+        return self._serving_plan if self._serving_plan_holds and self.learns else None
 
     @property
     def learning_share(self) -> float:
         """Of the requests that learning draws for a shadow or an audit."""
-        return self.course.share if self.course else 0.0
+        return self.serving_plan.share if self.serving_plan else 0.0
 
     @property
     def status(self) -> ControllerStatus:
         """The controller in force; one for another task finds every request unfamiliar."""
         if self.learns:
-            return self.course.status if self.course else NO_COURSE
+            return self.serving_plan.status if self.serving_plan else NO_COURSE
         return self.controllers.status if self.controllers else NO_FOLDER
 
     @property
     def phase(self) -> str:
         if self.learns:
-            return self.course.progress.phase if self.course else "learning"
+            return self.serving_plan.progress.phase if self.serving_plan else "learning"
         controller = self.status.controller
         saves = controller and self.has_controller and controller.policy.takes_shortcuts
         return "saving" if saves else "always_slow"
@@ -97,38 +97,42 @@ class Workload:
             return math.nan
         return controller.policy.threshold + (self.budget.rise if self.budget else 0)
 
-    def follow(self, course: Course | None, stages: StageList) -> None:
-        last, self._course, self.stamp = self._course, course, secrets.token_hex(8)
+    def follow(self, serving_plan: ServingPlan | None, stages: StageList) -> None:
+        last, self._serving_plan, self.stamp = (
+            self._serving_plan,
+            serving_plan,
+            secrets.token_hex(8),
+        )
         self.recheck(stages)
-        if course is None or last is None or not self._course_holds:
+        if serving_plan is None or last is None or not self._serving_plan_holds:
             return
-        phase, fields = course.progress.phase, {"workload": self.name}
-        if last.controller and not course.controller:
+        phase, fields = serving_plan.progress.phase, {"workload": self.name}
+        if last.controller and not serving_plan.controller:
             self.back_offs.inc()
             log.warning(
                 "%s has stopped saving. %s",
                 self.name,
-                course.progress.why,
+                serving_plan.progress.why,
                 extra={"fields": fields},
             )
-        elif phase != last.progress.phase or _policy_name(course) != _policy_name(last):
-            log.info("%s: %s", self.name, course.progress.why, extra={"fields": fields})
+        elif phase != last.progress.phase or _policy_name(serving_plan) != _policy_name(last):
+            log.info("%s: %s", self.name, serving_plan.progress.why, extra={"fields": fields})
 
     def recheck(self, stages: StageList) -> None:
-        """Follow a course only while the workers run what it was learnt on."""
-        course = self._course
-        self._course_holds = (
-            course is not None
+        """Follow a serving plan only while the workers run what it was learnt on."""
+        serving_plan = self._serving_plan
+        self._serving_plan_holds = (
+            serving_plan is not None
             and stages.known
-            and course.task == self.task.name
-            and same_stages(course.fingerprints, stages.fingerprints)
-            and not (course.controller and course.controller.outdated(self.task))
+            and serving_plan.task == self.task.name
+            and same_stages(serving_plan.fingerprints, stages.fingerprints)
+            and not (serving_plan.controller and serving_plan.controller.outdated(self.task))
         )
 
     @property
     def policy_name(self) -> object:
         """What changes when the policy does, and not with each step of learning."""
-        return _policy_name(self.course) if self.course else id(self.status.controller)
+        return _policy_name(self.serving_plan) if self.serving_plan else id(self.status.controller)
 
     def covers(self, conversation: Conversation) -> bool:
         """A request whose shape names another task is outside its certificate."""
@@ -145,5 +149,5 @@ class Workload:
         )
 
 
-def _policy_name(course: Course) -> str | None:
-    return course.controller.summary if course.controller else None
+def _policy_name(serving_plan: ServingPlan) -> str | None:
+    return serving_plan.controller.summary if serving_plan.controller else None

@@ -84,7 +84,8 @@ def weigh(task: Task, conversation: Conversation, drafts: Sequence[Reply]) -> Ev
 
 
 def confidence(logprobs: Sequence[float] | None) -> dict[str, float]:
-    if not logprobs or not math.isfinite(total := sum(logprobs)) or max(logprobs) > 1e-3:
+    total = sum(logprobs or ())
+    if not logprobs or not math.isfinite(total) or max(logprobs) > 1e-3:
         return dict.fromkeys(LOGPROB_EVIDENCE, math.nan)
     return {
         "mean_logprob": total / len(logprobs),
@@ -101,6 +102,7 @@ def nines(logprob: float) -> float:
 
 
 def _margins(margins: Sequence[float] | None) -> dict[str, float]:
-    if not margins or not math.isfinite(total := sum(margins)):
+    total = sum(margins or ())
+    if not margins or not math.isfinite(total):
         return dict.fromkeys(MARGIN_EVIDENCE, math.nan)
     return {"mean_margin": total / len(margins), "weakest_margin": min(margins)}

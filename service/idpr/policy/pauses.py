@@ -33,7 +33,8 @@ class PauseFinder:
             return None
         for marker in self._schedule.markers:
             at = window.find(marker, max(0, seen - len(marker) + 1))
-            if at >= 0 and (at_char := self._chars - len(window) + at) > self._last.at_char:
+            at_char = self._chars - len(window) + at
+            if at >= 0 and at_char > self._last.at_char:
                 return self._pause(tokens_before, at_char, "marker")
         interval = self._schedule.interval
         if interval is not None and tokens - self._last.at_token >= interval:

@@ -104,13 +104,15 @@ class DrawnRows:
         [(spent, always_slow)] = await self._database.rows(query, workload)
         return spent, always_slow
 
-    async def course(self, workload: str) -> bytes | None:
-        rows = await self._database.rows("SELECT course FROM learned WHERE workload = ?", workload)
+    async def serving_plan(self, workload: str) -> bytes | None:
+        rows = await self._database.rows(
+            "SELECT serving_plan FROM learned WHERE workload = ?", workload
+        )
         return rows[0][0] if rows else None
 
-    async def keep(self, workload: str, state: bytes, course: bytes) -> None:
+    async def keep(self, workload: str, state: bytes, serving_plan: bytes) -> None:
         query = "INSERT OR REPLACE INTO learned VALUES (?, ?, ?)"
-        await self._database.rows(query, workload, state, course)
+        await self._database.rows(query, workload, state, serving_plan)
 
     async def forget(self, workload: str) -> None:
         """Drop what was learnt, and learn no more from these rows; the recordings stay."""

@@ -11,7 +11,7 @@ from idpr.errors import BadInput
 from idpr.profiles import StageSpec, WorkerSpec
 from idpr.stages.admission import Admission, StageAdmission
 from idpr.stages.context import RequestContext
-from idpr.stages.deadlines import Pulse
+from idpr.stages.deadlines import Heartbeat
 from idpr.stages.limits import Limits
 from idpr.stages.stage import Stage
 from idpr.stages.stage_list import connect_worker
@@ -40,7 +40,9 @@ class ReplyJudge:
         self.slots = limits.slots
         self._worker = connect_worker(spec, key)
         stage = StageSpec(name=NAME, worker=NAME)
-        self._stage = Stage(stage, self._worker, limits, admission, Pulse(), load_task("judged"))
+        self._stage = Stage(
+            stage, self._worker, limits, admission, Heartbeat(), load_task("judged")
+        )
 
     async def model(self) -> str:
         return (await self._worker.describe()).model

@@ -49,7 +49,7 @@ CREATE INDEX IF NOT EXISTS drawn_by_end ON drawn (workload, finished);
 CREATE TRIGGER IF NOT EXISTS undrawn AFTER DELETE ON recordings
     BEGIN DELETE FROM drawn WHERE request_id = old.request_id; END;
 CREATE TABLE IF NOT EXISTS learned (
-    workload TEXT PRIMARY KEY, state BLOB NOT NULL, course BLOB NOT NULL)
+    workload TEXT PRIMARY KEY, state BLOB NOT NULL, serving_plan BLOB NOT NULL)
 """
 NOT_RECORDED = "No recording has this request id: it was not recorded, or has expired."
 ROW_OVERHEAD = 160  # bytes of keys and indexes

@@ -52,7 +52,8 @@ class RequestContext:
     as_written: bool = False  # all those fields hold, in place of a stage's prompt and decoding
 
     def charge(self, stage: str, purpose: Purpose) -> Spend:
-        self.bill.append(spend := Spend(stage, purpose))
+        spend = Spend(stage, purpose)
+        self.bill.append(spend)
         return spend
 
     def relabel(self, purpose: Purpose) -> None:

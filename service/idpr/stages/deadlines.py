@@ -9,7 +9,7 @@ from typing import Self
 
 
 @dataclass(slots=True)
-class Pulse:
+class Heartbeat:
     """When a worker last gave a token or a reply to the calls that share this."""
 
     last: float = -math.inf
@@ -21,8 +21,8 @@ class Pulse:
 class Deadline:
     """Ends a block with `TimeoutError` after `total` seconds, or `silence` without a beat."""
 
-    def __init__(self, total: float, silence: float, pulse: Pulse) -> None:
-        self.pulse = pulse
+    def __init__(self, total: float, silence: float, heartbeat: Heartbeat) -> None:
+        self.heartbeat = heartbeat
         self._began = monotonic()
         self.end = self._began + total
         self._silence = silence
@@ -30,7 +30,7 @@ class Deadline:
 
     @property
     def left(self) -> float:
-        return min(self.end, max(self._began, self.pulse.last) + self._silence) - monotonic()
+        return min(self.end, max(self._began, self.heartbeat.last) + self._silence) - monotonic()
 
     async def __aenter__(self) -> Self:
         await self._limit.__aenter__()

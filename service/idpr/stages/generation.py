@@ -75,7 +75,7 @@ class Generation:
     async def _forward(self, request: Request) -> None:
         async with self.deadline, aclosing(self._stage.worker.stream(request)) as events:
             async for event in events:
-                self.deadline.pulse.beat()
+                self.deadline.heartbeat.beat()
                 self._spend.update(event)
                 if isinstance(event, Reply):
                     self._spend.seconds = time.monotonic() - self._started

@@ -12,7 +12,7 @@ from idpr.profiles import Cue, Decoding, Engine, StageSpec
 from idpr.records import START_OF_THOUGHT, Reply
 from idpr.stages.admission import StageAdmission
 from idpr.stages.context import Purpose, RequestContext, Spend
-from idpr.stages.deadlines import Deadline, Pulse
+from idpr.stages.deadlines import Deadline, Heartbeat
 from idpr.stages.limits import Limits
 from idpr.stages.requests import FORCED_REPLY_TOKENS, RequestWriter
 from idpr.tasks import Task
@@ -32,7 +32,7 @@ class Stage:
         worker: Worker,
         limits: Limits,
         admission: StageAdmission,
-        pulse: Pulse,
+        heartbeat: Heartbeat,
         task: Task,
     ) -> None:
         self.spec = spec
@@ -44,7 +44,7 @@ class Stage:
         self.implied = START_OF_THOUGHT if spec.starts_in_thought else ""
         self.knows_template = False  # whether the worker shows what its chat template writes
         self._writer = RequestWriter(spec, task)
-        self._pulse = pulse  # of all background work on this worker
+        self._heartbeat = heartbeat  # of all background work on this worker
 
     def adopt(self, spec: StageSpec, engine: Engine) -> None:
         """From now on, run as much of the profile's `spec` as this engine can."""
@@ -81,8 +81,8 @@ class Stage:
     def deadline(self, context: RequestContext, total: float, silence: float) -> Deadline:
         """Background work may wait its turn inside a worker for as long as that gets on with it."""
         if context.background:
-            return Deadline(total * self.limits.slots, silence, self._pulse)
-        return Deadline(total, silence, Pulse())
+            return Deadline(total * self.limits.slots, silence, self._heartbeat)
+        return Deadline(total, silence, Heartbeat())
 
     def uses_prompt(self, conversation: Conversation, context: RequestContext) -> bool:
         """Say whether this stage's own prompt and cues apply to a conversation."""
@@ -188,7 +188,7 @@ class Stage:
         with self.watching(spend):
             async with self.deadline(context, allowance, allowance) as deadline:
                 reply = await self.worker.complete(request)
-        deadline.pulse.beat()
+        deadline.heartbeat.beat()
         spend.update(reply)
         spend.seconds = time.monotonic() - started
         return replace(reply, text=start + reply.text, latency=spend.seconds)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from idpr.errors import BadInput, WorkerError
 from idpr.profiles import Engine, Fingerprint, Profile, WorkerName, WorkerSpec
 from idpr.stages.admission import Admission, StageAdmission
-from idpr.stages.deadlines import Pulse
+from idpr.stages.deadlines import Heartbeat
 from idpr.stages.limits import Limits
 from idpr.stages.stage import Stage
 from idpr.tasks import load_task
@@ -75,7 +75,7 @@ class StageList:
     def _stages(self, workers: Mapping[WorkerName, Worker]) -> Iterator[Stage]:
         """Stages share their worker's slots, of which traces leave some to the drafts."""
         profile = self.profile
-        pulses = {worker: Pulse() for worker in workers.values()}
+        heartbeats = {worker: Heartbeat() for worker in workers.values()}
         limits = {name: Limits.of(spec) for name, spec in profile.workers.items()}
         slots = {
             name: Admission(f"{name} worker", each.slots, each.queue)
@@ -87,7 +87,7 @@ class StageList:
                 own = own.for_drafts()
             elif any(draft.worker == spec.worker for draft in profile.drafts):
                 gates.insert(0, Admission(f"{spec.name} stage", own.trace_slots, own.queue))
-            yield Stage(spec, worker, own, StageAdmission(*gates), pulses[worker], self.task)
+            yield Stage(spec, worker, own, StageAdmission(*gates), heartbeats[worker], self.task)
 
     def _fingerprints(self) -> tuple[Fingerprint, ...]:
         def engine(name: WorkerName) -> Engine:

@@ -10,7 +10,7 @@ from idpr.api.chat.schema import ChatRequest
 from idpr.api.chat.writing import chunks, completion
 from idpr.api.replies import ReplyHeaders, finished
 from idpr.api.streams import EventStream, frame
-from idpr.api.wire import Json, error_body, read_body, takes_schema
+from idpr.api.wire import JsonResponse, error_body, read_body, takes_schema
 from idpr.api.workloads import with_workload
 from idpr.errors import NotFound
 from idpr.gateway.gateway import Gateway
@@ -40,7 +40,7 @@ def install(app: FastAPI, gateway: Gateway) -> None:
             return EventStream(frames, lambda error: frame(error_body(error)), headers.fields)
         result = await finished(request, steps)
         headers.note(result)
-        return Json(completion(chat, result), headers=headers.fields)
+        return JsonResponse(completion(chat, result), headers=headers.fields)
 
     @app.get("/v1/models")
     async def models() -> dict[str, Any]:

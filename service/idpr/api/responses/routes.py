@@ -12,7 +12,7 @@ from idpr.api.responses.reading import as_named_here, read_responses
 from idpr.api.responses.schema import ResponsesRequest
 from idpr.api.responses.writing import ResponseWriter
 from idpr.api.streams import EventStream, frame
-from idpr.api.wire import Json, read_body, takes_schema
+from idpr.api.wire import JsonResponse, read_body, takes_schema
 from idpr.api.workloads import with_workload
 from idpr.errors import IdprError
 from idpr.events import Content, Reasoning, TokenLogprobs
@@ -45,7 +45,7 @@ def install(app: FastAPI, gateway: Gateway) -> None:
         writer.think(reply.reasoning)
         writer.logprobs += reply.logprobs
         writer.say(reply.content)
-        return Json(writer.finish(result), headers=headers.fields)
+        return JsonResponse(writer.finish(result), headers=headers.fields)
 
 
 async def _frames(

@@ -3,16 +3,23 @@
 from collections import Counter
 
 from idpr.tasks.math.arithmetic import numbers_in
+from idpr.tasks.structured.conversation_index import (
+    FACTORS,
+    PROPER,
+    QUOTED,
+    VALUE_CHARS,
+    ConversationIndex,
+    kind_of,
+)
 from idpr.tasks.structured.mentions import figures_in
 from idpr.tasks.structured.oddities import oddities
-from idpr.tasks.structured.said import FACTORS, PROPER, QUOTED, VALUE_CHARS, Said, kind_of
 from idpr.tasks.structured.schemas import Field, Inspection
 from idpr.tasks.words import content_words, name_words
 
 MOST_VALUES = 64  # that are looked up
 
 
-def grounding(said: Said, found: Inspection) -> dict[str, float]:
+def grounding(said: ConversationIndex, found: Inspection) -> dict[str, float]:
     """Count the values that come from nowhere, by kind, and those in an unexpected form."""
     given = found.given[:MOST_VALUES]
     counts: Counter[str] = Counter()
@@ -46,7 +53,7 @@ def grounding(said: Said, found: Inspection) -> dict[str, float]:
     }
 
 
-def unused(said: Said, found: Inspection, known: set[str]) -> dict[str, float]:
+def unused(said: ConversationIndex, found: Inspection, known: set[str]) -> dict[str, float]:
     """Count what the request says and the values leave out; `known` words need no value."""
     given, left_out = found.given[:MOST_VALUES], found.left_out[:MOST_VALUES]
     text = " ".join(str(field.value)[:VALUE_CHARS] for field in given).lower()

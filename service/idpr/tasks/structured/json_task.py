@@ -7,8 +7,8 @@ from idpr.answers.thoughts import without_thought
 from idpr.conversation import Conversation
 from idpr.records import Reply
 from idpr.tasks.protocol import REFUTED, Task
+from idpr.tasks.structured.conversation_index import ConversationIndex
 from idpr.tasks.structured.grounding import grounding, unused
-from idpr.tasks.structured.said import Said
 from idpr.tasks.structured.schemas import inspect
 from idpr.tasks.structured.values import canonical, find_json, literal, parse
 from idpr.tasks.wording import manner
@@ -47,7 +47,7 @@ class JsonTask(Task):
     def evidence(
         self, conversation: Conversation, reply: Reply, answer: str | None
     ) -> dict[str, float]:
-        content, said = without_thought(reply.text).strip(), Said.of(conversation)
+        content, said = without_thought(reply.text).strip(), ConversationIndex.of(conversation)
         try:
             value = find_json(content)
         except ValueError:

@@ -2,7 +2,14 @@
 
 import re
 
-from idpr.tasks.structured.said import DATE, QUOTED, VALUE_CHARS, WEEKDAYS, Said, kind_of
+from idpr.tasks.structured.conversation_index import (
+    DATE,
+    QUOTED,
+    VALUE_CHARS,
+    WEEKDAYS,
+    ConversationIndex,
+    kind_of,
+)
 from idpr.tasks.structured.schemas import Field
 
 # Those that are a fault more often than not.
@@ -20,7 +27,7 @@ _PLACEHOLDER = re.compile(
 )
 
 
-def oddities(said: Said, field: Field, support: float) -> list[str]:
+def oddities(said: ConversationIndex, field: Field, support: float) -> list[str]:
     """Name the ways in which a value is unlike what its schema describes."""
     value = field.value
     if type(value) is int and field.schema.get("type") in ("number", "float"):

@@ -16,10 +16,10 @@ from idpr.tasks.structured.calls import (
     functions_of,
     written_calls,
 )
+from idpr.tasks.structured.conversation_index import ConversationIndex
 from idpr.tasks.structured.grounding import MOST_VALUES, grounding, unused
 from idpr.tasks.structured.oddities import ODDITIES
 from idpr.tasks.structured.relevance import relevance, topic_of
-from idpr.tasks.structured.said import Said
 from idpr.tasks.structured.schemas import Inspection, inspect
 from idpr.tasks.structured.values import canonical, parse
 from idpr.tasks.wording import manner
@@ -71,7 +71,11 @@ class ToolCallTask(Task):
     def evidence(
         self, conversation: Conversation, reply: Reply, answer: str | None
     ) -> dict[str, float]:
-        functions, calls, said = functions_of(conversation), calls_in(reply), Said.of(conversation)
+        functions, calls, said = (
+            functions_of(conversation),
+            calls_in(reply),
+            ConversationIndex.of(conversation),
+        )
         names = {call.name for call in calls}
         evidence = {
             "tools": len(functions),

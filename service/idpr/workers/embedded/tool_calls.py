@@ -1,10 +1,9 @@
 """Tool calls as text: `<tool_call>{"name": ..., "arguments": {...}}</tool_call>`."""
 
 import json
-import secrets
 from collections.abc import Sequence
 
-from idpr.conversation import FunctionCall, Json, ToolCall
+from idpr.conversation import FunctionCall, Json, ToolCall, new_call_id
 from idpr.workers.stops import StopFilter
 
 START_OF_CALL, END_OF_CALL = "<tool_call>", "</tool_call>"
@@ -103,5 +102,5 @@ def _read_calls(body: str) -> list[ToolCall]:
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)
         function = FunctionCall(call["name"], arguments)
-        calls.append(ToolCall(function, f"call_{secrets.token_hex(12)}"))
+        calls.append(ToolCall(function, new_call_id()))
     return calls

@@ -17,7 +17,8 @@ async def read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     pieces = []
     try:
         while piece := await response.content.readany():
-            if (limit := limit - len(piece)) < 0:
+            limit -= len(piece)
+            if limit < 0:
                 raise _too_large()
             pieces.append(piece)
     except BROKEN:
@@ -42,7 +43,8 @@ async def _events(response: aiohttp.ClientResponse, limit: int) -> AsyncGenerato
     partial: list[bytes] = []
     try:
         while piece := await response.content.readany():
-            if (limit := limit - len(piece)) < 0:
+            limit -= len(piece)
+            if limit < 0:
                 raise _too_large()
             *lines, rest = piece.split(b"\n")
             if lines and partial:

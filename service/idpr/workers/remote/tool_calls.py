@@ -1,11 +1,10 @@
 """Put tool calls together from the fragments in which a server sends them."""
 
-import secrets
 from dataclasses import dataclass, field
 
 import msgspec
 
-from idpr.conversation import FunctionCall, ToolCall
+from idpr.conversation import FunctionCall, ToolCall, new_call_id
 from idpr.workers.remote.wire import CallFragment
 
 
@@ -42,7 +41,7 @@ class CallCollector:
         return tuple(
             ToolCall(
                 FunctionCall(call.name, "".join(call.arguments) or "{}"),
-                call.id or f"call_{secrets.token_hex(12)}",
+                call.id or new_call_id(),
             )
             for call in self._calls
             if call.name

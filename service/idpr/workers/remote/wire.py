@@ -138,7 +138,7 @@ class Listing(Struct):
     data: list[Card] | None  # null from an Ollama that has no models
 
 
-class Tokens(Struct):
+class TokenizeReply(Struct):
     tokens: list[int]
 
 

@@ -101,8 +101,10 @@ class RemoteWorker:
                     elsewhere = self._replicas.report(replica, fault)
                     if started:
                         raise
-                    if elsewhere and (moves := moves + 1) < len(self._replicas.by_address):
-                        continue
+                    if elsewhere:
+                        moves += 1
+                        if moves < len(self._replicas.by_address):
+                            continue
                     silent = fault.kind == "unreachable" and monotonic() - began > PATIENCE
                     retries += 1
                     if retries == ATTEMPTS or silent or fault.kind not in (*PASSING, "not_found"):

@@ -6,7 +6,7 @@ from idpr.conversation import Json
 from idpr.workers.protocol import Priority
 from idpr.workers.remote.engines.dialect import Dialect, Fetch
 from idpr.workers.remote.engines.vllm import VLLM
-from idpr.workers.remote.wire import Tokens, decode
+from idpr.workers.remote.wire import TokenizeReply, decode
 
 
 class Detokenized(Struct):
@@ -18,7 +18,7 @@ class TokenLists(Struct):
 
 
 async def _render(ask: Fetch, chat: Json) -> str:
-    tokens = decode(await ask("/tokenize", chat), Tokens).tokens
+    tokens = decode(await ask("/tokenize", chat), TokenizeReply).tokens
     body = {"model": chat["model"], "tokens": tokens, "skip_special_tokens": False}
     return decode(await ask("/detokenize", body), Detokenized).text
 

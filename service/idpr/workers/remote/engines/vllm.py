@@ -5,7 +5,7 @@ from msgspec import Struct
 from idpr.conversation import Json
 from idpr.workers.protocol import Priority
 from idpr.workers.remote.engines.dialect import Dialect, Fetch
-from idpr.workers.remote.wire import Rendering, Tokens, decode
+from idpr.workers.remote.wire import Rendering, TokenizeReply, decode
 
 
 class Pieces(Struct):
@@ -13,12 +13,12 @@ class Pieces(Struct):
 
 
 async def _render(ask: Fetch, chat: Json) -> str | None:
-    tokens = decode(await ask("/tokenize", chat), Tokens).tokens
+    tokens = decode(await ask("/tokenize", chat), TokenizeReply).tokens
     body = {"model": chat["model"], "tokens": tokens}
     text = decode(await ask("/detokenize", body), Rendering).prompt
     # SentencePiece may add spaces when it decodes.
     body = {"model": chat["model"], "prompt": text, "add_special_tokens": False}
-    again = decode(await ask("/tokenize", body), Tokens).tokens
+    again = decode(await ask("/tokenize", body), TokenizeReply).tokens
     return text if again == tokens else None
 
 

@@ -7,18 +7,18 @@ from urllib.parse import quote
 import msgspec
 
 from idpr.errors import IdprError
-from idpr.gateway.course import Course
 from idpr.gateway.owner import Owner
+from idpr.gateway.serving_plan import ServingPlan
 from idpr.gateway.workloads import Workloads
 from idpr.stages.stage_list import StageList
 
 log = logging.getLogger(__name__)
 
-COURSES = "/controller/learned"
+SERVING_PLANS = "/controller/learned"
 ASK_EVERY = 1.0  # seconds
 
 
-class Following:
+class ReplicaSync:
     """While the owner is away, a replica keeps to what it has."""
 
     def __init__(self, workloads: Workloads, stages: StageList, owner: Owner) -> None:
@@ -43,13 +43,13 @@ class Following:
             await asyncio.sleep(ASK_EVERY)
 
     async def _follow(self) -> None:
-        stamps = msgspec.json.decode(await self._owner.read(COURSES), type=dict[str, str])
+        stamps = msgspec.json.decode(await self._owner.read(SERVING_PLANS), type=dict[str, str])
         for workload in self._workloads:
-            stamp, course = stamps.get(workload.name), None
+            stamp, serving_plan = stamps.get(workload.name), None
             if stamp == self._taken.get(workload.name):
                 continue
             if stamp:
-                packed = await self._owner.read(f"{COURSES}/{quote(workload.name, safe='')}")
-                course = await asyncio.to_thread(Course.unpacked, packed)
-            workload.follow(course, self._stages)
+                packed = await self._owner.read(f"{SERVING_PLANS}/{quote(workload.name, safe='')}")
+                serving_plan = await asyncio.to_thread(ServingPlan.unpacked, packed)
+            workload.follow(serving_plan, self._stages)
             self._taken[workload.name] = stamp

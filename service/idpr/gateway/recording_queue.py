@@ -16,7 +16,7 @@ GATHER_FOR = 0.05  # seconds, as one transaction costs more than a dozen rows in
 Store = Callable[[Sequence[Recording]], Awaitable[None]]
 
 
-class Journal:
+class RecordingQueue:
     """A recording that cannot be kept is dropped, counted and logged."""
 
     def __init__(self, store: Store, metrics: Metrics) -> None:

@@ -12,8 +12,8 @@ from idpr.training.online.progress import LearningProgress
 
 
 @dataclass(frozen=True, slots=True)
-class Course:
-    """It holds for these stages and this task alone."""
+class ServingPlan:
+    """The controller and the shares to draw, which hold for these stages and this task alone."""
 
     fingerprints: tuple[Fingerprint, ...]
     task: str
@@ -37,7 +37,7 @@ class Course:
         return TensorRecord.of(self).packed()
 
     @classmethod
-    def unpacked(cls, packed: bytes) -> "Course":
+    def unpacked(cls, packed: bytes) -> "ServingPlan":
         try:
             return TensorRecord.unpacked(packed).as_type(cls)
         except DAMAGE as error:

@@ -35,7 +35,7 @@ PROPER = re.compile(r"(?<=[a-z,] )[A-Z][A-Za-z]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class ConversationIndex:
     """What a conversation holds, ready to be looked up."""
 
     mentions: Mentions  # of all its messages
@@ -43,7 +43,7 @@ class Said:
     request_words: set[str]
 
     @classmethod
-    def of(cls, conversation: Conversation) -> "Said":
+    def of(cls, conversation: Conversation) -> "ConversationIndex":
         request = conversation.question[-REQUEST_CHARS:]
         return cls(Mentions(said_in(conversation)), request, content_words(request.lower()))
 
