@@ -27,7 +27,7 @@ from scripts.benchmarks.folds import markdown
 from scripts.benchmarks.tuning_drafts import with_drafts
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-EPOCHS = {"sft": 1, "grpo": 0.2}  # what one core does in minutes
+EPOCHS = {"sft": 1, "grpo": 0.1}  # what one core does in minutes
 BILLIONS = {"fast": 0.36, "slow": 1.71}  # of parameters
 PRICES = {
     "A token costs in proportion to its model's size": {

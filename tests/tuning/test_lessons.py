@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from idpr.conversation import Conversation, FunctionCall, Message, ToolCall
 from idpr.errors import BadInput
 from idpr.pools.headers import Header
+from idpr.pools.reuse import still_valid
 from idpr.pools.store import Pool
 from idpr.profiles import Decoding, Prompt, StageSpec, load_profile
 from idpr.profiles.stages import SolvedExample
@@ -134,6 +135,16 @@ def test_a_repair_or_the_right_draft_of_a_thinned_pool_stands_in(taught):
 def test_what_cannot_be_taught_is_refused_with_the_reason(taught, spec, slow, more, cause):
     with pytest.raises(BadInput, match=cause):
         taught(spec, said(slow), **more)
+
+
+def test_a_kept_slow_reply_loses_the_cache_that_its_own_models_draft_left():
+    draft, slow = fingerprints()
+    shared = replace(HEADER, fingerprints=(replace(draft, model=slow.model), slow))
+    outcome = Outcome(
+        "id", {"fast": said("7", cached_tokens=10), "slow": said("7", cached_tokens=30)}
+    )
+    assert still_valid(outcome, shared, shared) == outcome
+    assert still_valid(outcome, shared, HEADER).stages == {"slow": said("7", cached_tokens=10)}
 
 
 def test_rewards_rank_drafts_as_the_gated_system_fares():

@@ -8,7 +8,7 @@ import msgspec
 
 from idpr.errors import BadInput
 
-TUNING = "tuning.json"  # written last, so it marks a finished tuning
+TUNING = "idpr-tuning.json"  # written last, so it marks a finished tuning
 ADAPTER = "adapter"  # at the top, transformers would load it in place of the merged weights
 
 Method = Literal["sft", "grpo"]

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import torch
+from safetensors import SafetensorError
 
 from idpr.errors import BadInput, StorageError
 from idpr.files import atomic_file, check_writable
@@ -54,7 +56,7 @@ def tune_model(
     if len(methods) > 1:
         log.info("%s is not tuned yet, so SFT comes first.", plan.options.model)
     problems = plan.problems | TunedProblems.read(start)
-    if earlier is None:
+    if earlier is None and not TunedProblems.read(pool).keys:  # else it may be a tuning's bare copy
         problems |= TunedProblems(untuned=frozenset([record.base_revision]))
 
     def begin() -> None:
@@ -76,9 +78,14 @@ def tune_model(
         merge(base, trained, out)
         _write_record(out, record)
         shutil.rmtree(out / UNFINISHED)
-    except OSError as error:
+    except (OSError, SafetensorError) as error:
         raise StorageError(
-            f"{out} cannot be written: {error.strerror or error}. Run the command again to resume."
+            f"{out} cannot be written: {error}. Run the command again to resume."
+        ) from error
+    except torch.OutOfMemoryError as error:
+        raise BadInput(
+            "The GPU has too little free memory for this tuning. Stop what else runs on it and run "
+            "the command again to resume, or tune a smaller model."
         ) from error
 
 
