@@ -21,6 +21,7 @@ pytestmark = pytest.mark.anyio
         (["serve"], {"IDPR_FAST_URL": "worker:8001"}, "--fast-url must start with http"),
         (["serve", "--host", "0.0.0.0"], {}, "needs a key"),
         (["serve", "--record-max-mb", "inf"], {}, "--record-max-mb must be a finite number"),
+        (["serve", "--max-loss", "0.01"], {}, "add --learn"),
         (["serve", "--port", "many"], {}, "--port"),
         (["serve"], {"IDPR_API_KEY_FILE": "no-such-file"}, "key file no-such-file"),
         (["ask", " "], {}, "empty"),
@@ -51,6 +52,12 @@ async def test_ask_answers_and_names_an_unreachable_worker(site):
     status, _, errors = await idpr("ask", EASY, *flags)
     assert (status, errors.count("\n")) == (1, 1)
     assert "worker" in errors
+
+
+async def test_a_variable_for_fit_does_not_keep_the_service_from_starting(site, tmp_path):
+    flags = [*workers(site.service.settings), "--port", 0, "--data-dir", tmp_path]
+    async with started("serve", *flags, IDPR_MAX_LOSS="0.02") as process:
+        assert (await address(process)).startswith("http://127.0.0.1:")
 
 
 async def test_sigterm_drains(site, tmp_path):

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -24,6 +25,8 @@ def serve(**flags: Any) -> None:
     from idpr.gateway.service import Service
     from idpr.logs import log_to_stderr
 
+    if "IDPR_MAX_LOSS" in os.environ and not (flags["learn"] or flags["record"]):
+        flags["max_loss"] = None  # it is meant for `idpr fit`, which shares the environment
     log_to_stderr(structured=not sys.stderr.isatty())
     run(server.serve(Service.of(Settings(**flags))))
 
