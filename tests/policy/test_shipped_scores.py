@@ -7,7 +7,7 @@ import pytest
 
 from idpr.conversation import Conversation
 from idpr.gateway.controllers import controller_folder
-from idpr.policy.steps import History
+from idpr.policy.steps import Escalate, History, Release
 from idpr.profiles import load_profile
 from idpr.records import Reply
 from idpr.settings import Settings
@@ -55,3 +55,37 @@ def test_the_console_s_own_question_is_released_when_its_draft_is_right():
     page = files("idpr.api").joinpath("static/console.html").read_text()
     assert ">What is 12 times 3?</textarea>" in page
     assert verdict("What is 12 times 3?", "Final: 36", 0.9).reason == "below_threshold"
+
+
+def reasoner_s_action(question, short, worked, probability):
+    margin = math.log(probability / (1 - probability))
+    drafts = tuple(
+        Reply(
+            text, "stop", size, logprobs=(math.log(probability),) * size, margins=(margin,) * size
+        )
+        for text, size in ((f"The final answer is \\boxed{{{short}}}.", 4), (worked, 40))
+    )
+    return shipped("reasoner").policy.next(History(Conversation.of(question), drafts))
+
+
+def test_the_default_controller_is_certified_with_a_gate_and_a_stop_rule():
+    controller = shipped(Settings().profile)
+    assert (controller.certificate.max_loss, controller.outdated()) == (0.02, None)
+    assert [gate.if_unlikely for gate in controller.policy.gates] == ["likely_wrong"] * 2
+    assert not controller.policy.stop.gives_up
+
+
+@pytest.mark.parametrize(
+    ("question", "short", "working", "answer", "probability", "action"),
+    [
+        ("What is 12 times 3?", 36, "12 * 3 = 36", 36, 0.99, Release),
+        (SHELLS, 43, "70 - 27 = 43", 43, 0.99, Release),
+        (SHELLS, 43, "70 - 27 = 53", 53, 0.8, Escalate),
+        (PACKS, 54, "3 * 12 = 36 and 36 * 9 = 324", 324, 0.7, Escalate),
+    ],
+)
+def test_the_default_controller_releases_easy_questions_and_thinks_about_doubtful_ones(
+    question, short, working, answer, probability, action
+):
+    worked = f"{working}\n\nThe final answer is \\boxed{{{answer}}}."
+    assert isinstance(reasoner_s_action(question, short, worked, probability), action)

@@ -25,14 +25,16 @@ def fingerprints(profile):
     return [Fingerprint.of(stage, engines[stage.worker]) for stage in profile.stages]
 
 
-@pytest.mark.parametrize("name", ["local", "tiny", "paper", "paper-steps", "paper-worked"])
+@pytest.mark.parametrize(
+    "name", ["reasoner", "local", "tiny", "paper", "paper-steps", "paper-worked"]
+)
 def test_shipped_profile_drafts_greedily_and_can_repair(name):
     profile = load_profile(name)
     assert {stage.decoding.temperature for stage in profile.drafts} == {0}
     assert profile.slow.repair
 
 
-@pytest.mark.parametrize("name", ["local", "tiny"])
+@pytest.mark.parametrize("name", ["reasoner", "local", "tiny"])
 def test_shipped_controller_and_outcomes_belong_to_their_profile(name):
     profile = load_profile(name)
     folder = controller_folder(Settings(profile=name), profile)
