@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from idpr.errors import BadInput, Mismatch, TooLong
-from idpr.exits import stored
+from idpr.exits import lone, stored
 from idpr.exits.backbone import PACKED_FAMILIES, Backbone
 from idpr.exits.baselines import columns
 from idpr.exits.classifier import Classifier
@@ -18,12 +18,8 @@ from idpr.exits.dataset import ClassifierSettings, LabelledSet, fitted_set
 from idpr.exits.export import exporting, families, graph
 from idpr.exits.export.folder import FORMAT, Export, read_export
 from idpr.exits.export.layers import Layers
-from idpr.exits.export.runtime import (
-    FREE_PADDING,
-    ExportedClassifier,
-    open_session,
-    similar_lengths,
-)
+from idpr.exits.export.layout import FREE_PADDING, layout_of, lone_layout, similar_lengths
+from idpr.exits.export.runtime import ExportedClassifier, open_session
 from idpr.exits.export.stages import stage_graph
 from idpr.exits.fitting import fit
 from idpr.exits.floors import HeldOutTexts
@@ -103,7 +99,8 @@ def test_a_text_alone_gets_its_result_in_a_batch_and_runs_no_later_stage(export_
             self.run = lambda *arguments: ran.append(blocks) or session.run(*arguments)
 
     checkpoints = exported.manifest.checkpoints
-    exported._stages = list(map(Counted, exported._stages, checkpoints))
+    for stage, blocks in zip(exported._stages, checkpoints, strict=True):
+        stage.session = Counted(stage.session, blocks)
     for text, expected in zip(TEXTS, together, strict=True):
         ran.clear()
         [alone] = exported.classify([text])
@@ -121,13 +118,26 @@ def test_a_long_text_among_short_ones_pads_none_and_changes_none(exported):
         assert len(list(similar_lengths([1, longest]))) == calls
 
 
+def test_a_lone_sequence_has_the_layout_of_a_batch_of_one():
+    np.testing.assert_equal(lone_layout(5), layout_of(np.array([5])))
+
+
+@pytest.mark.parametrize(("spare", "batched"), [(0, False), (-1, True)])
+def test_a_lone_text_with_very_many_labels_runs_as_a_batch(exported, monkeypatch, spare, batched):
+    batches, run_batch = [], exported._run_batch
+    monkeypatch.setattr(exported, "_run_batch", lambda *parts: batches.append(run_batch(*parts)))
+    monkeypatch.setattr(lone, "MOST_LABELS", len(exported.manifest.labels) + spare)
+    assert exported.classify(["card help please now"])[0].label == "cards"
+    assert bool(batches) == batched
+
+
 @pytest.mark.parametrize("width", [37, 48, 2048])
 def test_integer_layers_of_any_width_multiply_rightly(width):
     linear, stage = torch.nn.Linear(width, 64), graph.Graph()
     inputs = stage.input("states", np.float32, ["tokens", width])
     stage.output("product", Layers(stage, "int8").linear(inputs, linear), ["tokens", 64])
     states = torch.randn(3, width) * torch.tensor([[1], [0], [100]])
-    feed = {"states": states.numpy(), "lengths": np.array([3])}
+    feed = {"states": states.numpy(), **lone_layout(3)}
     [found] = open_session(stage.serialise(), 1).run(None, feed)
     expected = linear(states).numpy(force=True)
     assert all(np.linalg.norm(found - expected, axis=1) < 0.04 * np.linalg.norm(expected, axis=1))

@@ -43,7 +43,7 @@ def embeddings(layers: Layers, backbone: Backbone, tokens: Value) -> Value:
     offsets = network.embeddings.position_embeddings.weight[: backbone.tokenizer.limit]
     if network.config.model_type == "bert":
         offsets = offsets + network.embeddings.token_type_embeddings.weight[0]
-    placed = graph("Add", hidden, graph("Gather", offsets, layers.layout.positions))
+    placed = graph("Add", hidden, graph("Gather", offsets, layers.positions()))
     return layers.layer_norm(placed, network.embeddings.LayerNorm)
 
 
@@ -52,25 +52,22 @@ def blocks(layers: Layers, backbone: Backbone, hidden: Value, numbers: range) ->
     if not numbers:
         return hidden
     network = backbone.network
-    decoder = network.config.model_type in DECODERS
-    mask = layers.attention_mask(causal=decoder)
-    if not decoder:
+    if network.config.model_type not in DECODERS:
         for number in numbers:
-            hidden = _encoder_block(layers, network.config, backbone.blocks[number], hidden, mask)
+            hidden = _encoder_block(layers, network.config, backbone.blocks[number], hidden)
         return hidden
     angles = _rotary_angles(layers, backbone)
     for number in numbers:
-        block = backbone.blocks[number]
-        hidden = _decoder_block(layers, network.config, block, hidden, mask, angles)
+        hidden = _decoder_block(layers, network.config, backbone.blocks[number], hidden, angles)
     return layers.rms_norm(hidden, network.norm) if numbers.stop == backbone.depth else hidden
 
 
-def _encoder_block(layers: Layers, config: Any, block: Any, hidden: Value, mask: Value) -> Value:
+def _encoder_block(layers: Layers, config: Any, block: Any, hidden: Value) -> Value:
     graph, heads = layers.graph, config.num_attention_heads
     parts = map(block.get_submodule, ENCODER_PARTS[config.model_type])
     query, key, value, output, attention_norm, up, down, output_norm = parts
-    projected = layers.linears(hidden, query, key, value)
-    mixed = layers.attend(projected, mask, heads, heads, query.out_features // heads)
+    projected = layers.linears(hidden, query, key, value, padded=True)
+    mixed = layers.attend(projected, heads, heads, causal=False)
     hidden = layers.layer_norm(graph("Add", layers.linear(mixed, output), hidden), attention_norm)
     activation = config.hidden_act if config.model_type == "bert" else config.activation
     wide = layers.activation(layers.linear(hidden, up), activation)
@@ -78,7 +75,7 @@ def _encoder_block(layers: Layers, config: Any, block: Any, hidden: Value, mask:
 
 
 def _decoder_block(
-    layers: Layers, config: Any, block: Any, hidden: Value, mask: Value, angles: Sequence[Value]
+    layers: Layers, config: Any, block: Any, hidden: Value, angles: Sequence[Value]
 ) -> Value:
     graph, attention, mlp = layers.graph, block.self_attn, block.mlp
     channels, (cosines, sines) = attention.head_dim, angles
@@ -89,13 +86,14 @@ def _decoder_block(
             part = layers.rms_norm(part, attention.get_submodule(norm_name))
         first, second = graph.split(part, [channels // 2] * 2)
         swapped = graph("Concat", graph("Neg", second), first, axis=-1)
-        return graph("Add", graph("Mul", part, cosines), graph("Mul", swapped, sines))
+        turned = graph("Add", graph("Mul", part, cosines), graph("Mul", swapped, sines))
+        return layers.pad(graph("Flatten", turned))
 
     normed = layers.rms_norm(hidden, block.input_layernorm)
     query, key, value = layers.linears(normed, attention.q_proj, attention.k_proj, attention.v_proj)
-    projected = rotated(query, "q_norm"), rotated(key, "k_norm"), value
+    projected = rotated(query, "q_norm"), rotated(key, "k_norm"), layers.pad(value)
     heads, key_heads = config.num_attention_heads, config.num_key_value_heads
-    mixed = layers.attend(projected, mask, heads, key_heads, channels)
+    mixed = layers.attend(projected, heads, key_heads, causal=True)
     hidden = graph("Add", hidden, layers.linear(mixed, attention.o_proj))
     normed = layers.rms_norm(hidden, block.post_attention_layernorm)
     gate, up = layers.linears(normed, mlp.gate_proj, mlp.up_proj)
@@ -107,4 +105,5 @@ def _rotary_angles(layers: Layers, backbone: Backbone) -> list[Value]:
     """Each token's cosines and sines as [token, 1, channel], from the model's own tables."""
     positions = torch.arange(backbone.tokenizer.limit, device=backbone.device)[None]
     tables = backbone.network.rotary_emb(positions.float(), positions)
-    return [layers.graph("Gather", table[0, :, None], layers.layout.positions) for table in tables]
+    own = layers.positions()
+    return [layers.graph("Gather", table[0, :, None], own) for table in tables]

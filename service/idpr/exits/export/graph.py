@@ -10,7 +10,7 @@ from torch import Tensor
 
 from idpr.errors import BadInput
 
-OPSET, IR_VERSION = 20, 9
+OPSET, IR_VERSION = 23, 11
 RUNTIME_DOMAIN = "com.microsoft"  # of ONNX Runtime's own operators
 MOST_BYTES = 2**31 - 2**24  # of weights, as a protocol buffer holds less than 2 GiB
 
@@ -43,7 +43,10 @@ class Graph:
         return name
 
     def output(self, name: str, value: Value, shape: Shape) -> None:
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        """Rename a value that a node gives, as an operator that did so would copy it."""
+        for node in self._nodes:
+            for names in (node.input, node.output):
+                names[:] = [name if each == value else each for each in names]
         self._outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
 
     def constant(self, data: object) -> Value:

@@ -2,23 +2,26 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from idpr.exits import lone
 from idpr.exits.deciding import BatchRun, GatedClassifier
 from idpr.exits.export.folder import Export, damaged, read_export
-from idpr.exits.gates import Numbers, Values
-from idpr.exits.records import Tokens
+from idpr.exits.export.layout import layout_of, lone_layout, similar_lengths
+from idpr.exits.gates import ExitGate, Numbers, Values
+from idpr.exits.records import Decision, EncodedText, Tokens
 from idpr.exits.rows import Index
 from idpr.exits.tokenizer import Tokenizer
 
-FREE_PADDING = 128  # positions, which cost less than another call
+LONE_INDEX = np.zeros((1, 1), np.int64)  # of one row with one sequence
+GOING_ON = ["logits", "next_states"]  # the outputs that the next stage takes
 
 
 class ExportedClassifier(GatedClassifier):
@@ -46,6 +49,29 @@ class ExportedClassifier(GatedClassifier):
         """Sessions keep their threads, so load it with one to time it."""
         return nullcontext(time.process_time)
 
+    def decide(self, rows: Sequence[EncodedText], gate: ExitGate | None = None) -> list[Decision]:
+        one_sequence = len(rows) == 1 and len(rows[0]) == 1
+        if one_sequence and len(self.manifest.labels) <= lone.MOST_LABELS:
+            return [self._decide_alone(rows[0][0], gate or self.manifest.gate)]
+        return super().decide(rows, gate)
+
+    def _decide_alone(self, tokens: Tokens, gate: ExitGate) -> Decision:
+        """For one sequence, a batch's bookkeeping would take as long as the first stage."""
+        manifest, (first, *later) = self.manifest, self._stages
+        inputs = lone_layout(len(tokens))
+        inputs.update(index=LONE_INDEX, known_features=first.nothing_read)
+        ids = np.array(tokens, np.int64)
+        outputs = first.session.run([*GOING_ON, "strangeness"], {"tokens": ids, **inputs})
+        logits, states, strangeness = outputs
+        signals = lone.LoneSignals(logits.tolist()[0], manifest.checkpoints[0], None)
+        for stage, (done, blocks) in zip(later, pairwise(manifest.checkpoints), strict=True):
+            if lone.leaves(gate, signals, blocks - done):
+                break
+            outputs = stage.session.run(GOING_ON, {"states": states, "earlier": logits, **inputs})
+            logits, states = outputs
+            signals = lone.LoneSignals(logits.tolist()[0], blocks, signals)
+        return lone.decision(manifest, self.familiarity, signals, strangeness.item())
+
     def _run_batch(self, sequences: Sequence[Tokens], run: BatchRun) -> None:
         lengths = np.fromiter(map(len, sequences), np.int64)
         values = np.fromiter(chain.from_iterable(sequences), np.int64)
@@ -64,10 +90,10 @@ class _Stage:
     """One graph. It pads sequences to attend, so very unlike lengths get calls of their own."""
 
     def __init__(self, session: Any) -> None:
-        self._session = session
+        self.session = session
         logits, _, features, *_ = session.get_outputs()
         self.labels: int = logits.shape[1]
-        self._nothing_read = np.empty((0, features.shape[1]), np.float32)
+        self.nothing_read = np.empty((0, features.shape[1]), np.float32)
 
     def run(
         self, values: NDArray[Any], lengths: Numbers, index: Index, earlier: Values | None
@@ -75,29 +101,16 @@ class _Stage:
         """From tokens or their states to the logits, the next states, and any strangeness."""
         name = "tokens" if earlier is None else "states"
         inputs = {} if earlier is None else {"earlier": earlier.astype(np.float32)}
-        features, states = self._nothing_read, []
+        features, states = self.nothing_read, []
         for sequences, tokens in similar_lengths(lengths.tolist()):
             # Only the last call has read every sequence, so only its logits count.
             places = index if sequences.stop == len(lengths) else np.zeros_like(index)
-            part = {name: values[tokens], "lengths": lengths[sequences], "index": places}
-            outputs = self._session.run(None, {**inputs, **part, "known_features": features})
+            part = {name: values[tokens], "index": places, **layout_of(lengths[sequences])}
+            outputs = self.session.run(None, {**inputs, **part, "known_features": features})
             logits, next_states, features, *others = outputs
             states.append(next_states)
         strangeness = others[0].astype(np.float64) if others else None
         return logits.astype(np.float64), np.concatenate(states), strangeness
-
-
-def similar_lengths(lengths: Sequence[int]) -> Iterator[tuple[slice, slice]]:
-    """Cut rising lengths into groups with little padding; gives their sequences and tokens."""
-    first = start = end = 0
-    for place, length in enumerate(lengths):
-        held = end - start
-        padding = (place - first) * length - held
-        if padding > held + FREE_PADDING:
-            yield slice(first, place), slice(start, end)
-            first, start = place, end
-        end += length
-    yield slice(first, len(lengths)), slice(start, end)
 
 
 def open_session(graph: bytes, threads: int | None) -> Any:

@@ -6,7 +6,8 @@ from torch import Tensor
 from idpr.exits.backbone import Backbone
 from idpr.exits.export import families
 from idpr.exits.export.graph import Graph, Value
-from idpr.exits.export.layers import MASKED, Layers
+from idpr.exits.export.layers import Layers
+from idpr.exits.export.layout import MASKED
 from idpr.exits.heads import Familiarity, Matcher
 from idpr.exits.records import Precision, Readout
 from idpr.exits.rows import ABSENT
@@ -20,7 +21,8 @@ def stage_graph(
 ) -> bytes:
     """Write a stage from a float32 backbone; docs/exits.md lists its inputs and outputs."""
     manifest, head, graph = fitted.manifest, fitted.heads[step], Graph()
-    states = ["tokens", backbone.network.config.hidden_size]
+    channels = backbone.network.config.hidden_size
+    states = ["tokens", channels]
     scores: list[str | int] = ["rows", len(manifest.labels)]
     layers = Layers(graph, precision)
     index = graph.input("index", np.int64, ["rows", "parts"])
@@ -33,7 +35,8 @@ def stage_graph(
 
     width = len(head.linear) - 1
     known = graph.input("known_features", np.float32, ["known", width])
-    features = graph("Concat", known, _features(layers, hidden, manifest.readout), axis=0)
+    units = graph("RMSNormalization", hidden, np.ones(channels), epsilon=EPSILON)
+    features = graph("Concat", known, _features(layers, units, manifest.readout), axis=0)
     texts = graph("Gather", features, graph("Gather", index, 0, axis=1))
     logits = _affine(graph, texts, head.linear * head.mix[1])
     if step > 0:
@@ -42,25 +45,24 @@ def stage_graph(
     if head.matcher is not None:
         matched = _match(graph, head.matcher, features, texts, index)
         logits = graph("Add", logits, graph("Mul", matched, head.mix[2]))
+    strangeness = _strangeness(graph, fitted.familiarity, texts) if step == 0 else None
 
     graph.output("logits", logits, scores)
     graph.output("next_states", hidden, states)
     graph.output("features", features, ["read", width])
-    if step == 0:
-        graph.output("strangeness", _strangeness(graph, fitted.familiarity, texts), ["rows"])
+    if strangeness:
+        graph.output("strangeness", strangeness, ["rows"])
     return graph.serialise()
 
 
-def _features(layers: Layers, hidden: Value, readout: Readout) -> Value:
-    graph, layout = layers.graph, layers.layout
+def _features(layers: Layers, units: Value, readout: Readout) -> Value:
+    graph = layers.graph
     if readout == "last":
-        lasts = graph("Gather", hidden, graph("Reshape", layout.lasts, [-1]))
-        return layers.unit_rms(lasts, EPSILON)
-    grid = graph("Gather", layers.unit_rms(hidden, EPSILON), layout.grid)
-    filled = graph("Unsqueeze", graph.cast(layout.filled, np.float32), [1])
-    total = graph("Squeeze", graph("MatMul", filled, grid), [1])
-    mean = graph("Div", total, graph.cast(layout.lengths, np.float32))
-    return graph("Concat", mean, graph("ReduceMax", grid, [1], keepdims=0), axis=1)
+        return graph("Gather", units, graph("Gather", layers.grid, -1, axis=1))
+    padded = layers.pad(units)
+    shares = graph("Softmax", graph("Gather", layers.mask, 0, axis=2))  # equal, but for padding
+    both = graph("MatMul", shares, padded), graph("ReduceMax", padded, [1])
+    return graph("Flatten", graph("Concat", *both, axis=2))
 
 
 def _affine(graph: Graph, values: Value, matrix: Tensor) -> Value:

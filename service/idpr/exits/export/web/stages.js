@@ -37,7 +37,7 @@ export class Stage {
     for (const [place, tokens] of sequences.entries()) {
       const index = sequences.map((_, each) => Math.min(each, place));
       const inputs = {
-        lengths: integers([tokens.length]),
+        ...layout(tokens.length),
         index: integers(index).reshape([1, index.length]),
         known_features: outputs.features,
       };
@@ -63,6 +63,13 @@ export class Stage {
     this.figures.compileMs = performance.now() - fetched;
     return session;
   }
+}
+
+/** One sequence fills its grid, so its mask hides nothing. */
+function layout(length) {
+  const places = integers(Array(length).keys());
+  const mask = new Tensor("float32", new Float32Array(length * length), [1, 1, length, length]);
+  return { grid: places.reshape([1, length]), places, mask };
 }
 
 function integers(numbers) {
