@@ -23,6 +23,7 @@ class Header:
     task: str = "math"  # a user's own is never imported on a pool's word
     judge: str | None = None  # the model that graded the drafts, if one did
     prices: dict[str, Price] = field(default_factory=dict)  # by stage; empty if none are set
+    parameters: dict[str, int] = field(default_factory=dict)  # by stage, of embedded models
     workload: str | None = None  # of a gateway's recordings
 
     @property

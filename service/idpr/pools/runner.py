@@ -13,6 +13,7 @@ from idpr.pools.headers import Header
 from idpr.pools.intake import why_uncovered
 from idpr.pools.job_writes import FinishedProblem
 from idpr.pools.jobs import Job, Jobs, WaitingProblem
+from idpr.pools.model_sizes import stage_sizes
 from idpr.pools.progress import JobProgress, RateMeter
 from idpr.pools.recorder import Recorder
 from idpr.pools.reuse import still_valid
@@ -37,6 +38,7 @@ def header_of(stage_list: StageList, task: str | None = None) -> Header:
         objective=profile.objective.model_dump(exclude_none=True),
         task=task or profile.task,
         prices=profile.prices,
+        parameters=stage_sizes(stage_list.fingerprints),
     )
 
 

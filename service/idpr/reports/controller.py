@@ -18,10 +18,11 @@ from idpr.training.held_out import (
     Array,
     HeldOutResults,
     MethodResults,
+    Point,
 )
 from idpr.training.operating import curve_points
 from idpr.training.segments import segments, source_rows
-from idpr.training.usage import CACHED, PROMPT, price_table
+from idpr.training.usage import CACHED, PROMPT, is_priced, price_table, prices_of, relative_sizes
 
 MOST_SOURCES = 12  # on which the methods are compared
 MOST_LISTED = 200  # sources whose loss is given, however small they are
@@ -133,7 +134,7 @@ def make_report(
         rows=len(test),
         scorers=[gate.scorer.kind for gate in controller.policy.gates],
         thresholds=list(point.thresholds),
-        notes=[*controller.notes, *_notes(results), *price_notes],
+        notes=[*controller.notes, *_notes(results), *_size_notes(results), *price_notes],
         segments=_losses(test, policy, judged),
         other_sources=_losses(test, policy, unjudged),
         methods=compare(methods, test.unit, slice(None)),
@@ -201,6 +202,24 @@ def _bills(
     free = [stage for stage, own in zip(stages, prices, strict=True) if not own.any()]
     notes = [f"The {stage} stage has no price, so the bill counts it as free." for stage in free]
     return bills, notes if prices.any() else []
+
+
+def _size_notes(results: FitResults) -> list[str]:
+    """Say how cost was counted, where a cheaper policy may well generate more tokens."""
+    header, sizes = results.header, relative_sizes(results.header)
+    if is_priced(header) or (sizes == 1).all():
+        return []
+    weights = ", ".join(
+        f"{stage} {size:.2g}" for stage, size in zip(header.stages, sizes, strict=True)
+    )
+    policy, always = (
+        results.test.play(point).cost(prices_of(header)).mean()
+        for point in (results.point, Point())
+    )
+    return [
+        f"With no prices set, each token is weighed by the size of its model ({weights}). "
+        f"Counted so, the policy costs {policy / always:.1%} of what always-slow does."
+    ]
 
 
 def _notes(results: FitResults) -> list[str]:

@@ -34,8 +34,19 @@ def is_priced(header: Header) -> bool:
     return header.prices.get(header.stages[-1], Price()) != Price()
 
 
+def relative_sizes(header: Header) -> NDArray[np.float64]:
+    """Give each stage's model as a multiple of the slow one; all are 1 unless all are known."""
+    if not header.parameters.keys() >= set(header.stages):
+        return np.ones(len(header.stages))
+    sizes = [header.parameters[stage] for stage in header.stages]
+    return np.array([size / sizes[-1] for size in sizes])
+
+
 def prices_of(header: Header) -> NDArray[np.float64]:
-    """Give what objectives minimise: the workers' prices if any are set, and else tokens."""
+    """Give what objectives minimise: the workers' prices if any are set, and else tokens.
+
+    The work of a token grows with the size of its model, so tokens are weighed by that.
+    """
     if not is_priced(header):
-        return price_table(UNPRICED for _ in header.stages)
+        return price_table([UNPRICED]) * relative_sizes(header)[:, None]
     return price_table(header.prices.get(stage, Price()) for stage in header.stages)

@@ -17,6 +17,9 @@ from idpr.files import atomic_file, check_writable
 from idpr.models.download import fetch, revision
 from idpr.models.loading import model_folder
 from idpr.models.tuning_record import ADAPTER, TUNING, Method, TuningRecord, read_tuning
+from idpr.policy.model import Floats
+from idpr.pools.headers import Header
+from idpr.pools.model_sizes import parameter_count
 from idpr.pools.progress import JobProgress
 from idpr.pools.tuned import TunedProblems
 from idpr.training.finetune.adapters import BaseWeights, load_trainable, merge, save_adapter
@@ -69,8 +72,8 @@ def tune_model(
         for method in methods:
             trained = out / UNFINISHED / f"{method}-adapter"
             if not trained.exists():
-                schedule = plan.options.schedule(method)
-                run = TrainingRun(out / UNFINISHED / method, *schedule, plan.options.seed, show)
+                epochs, rate = plan.options.schedule(method)
+                run = TrainingRun(out / UNFINISHED / method, epochs, rate, plan.options.seed, show)
                 _train(method, plan, base, adapter, run, begin, trained)
             adapter = trained
         problems.write(out)
@@ -109,8 +112,16 @@ def _train(
         teach(network, codec, taught, run)
     else:
         begin()
-        refine(network, codec, plan.lessons, prices_of(plan.header), run)
+        refine(network, codec, plan.lessons, _prices(plan.header, base), run)
     save_adapter(network, base, trained)
+
+
+def _prices(header: Header, base: BaseWeights) -> Floats:
+    """The model that is being tuned need not be the one that wrote the pool's drafts."""
+    size = parameter_count(str(base.folder))
+    if size is None:
+        return prices_of(replace(header, parameters={}))
+    return prices_of(replace(header, parameters=header.parameters | {header.stages[0]: size}))
 
 
 def _base_weights(model: str, folder: Path, earlier: TuningRecord | None) -> BaseWeights:
