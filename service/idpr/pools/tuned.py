@@ -75,8 +75,10 @@ def memorised(problems: Sequence[Problem], keys: frozenset[int], task: Task) -> 
     if not keys:
         return set()
     families = twin_families(problems, task)
-    own_keys = zip(families, _keys(problems, task), strict=True)
-    tuned = {family for family, own in own_keys if not keys.isdisjoint(own)}
+    tuned = set()
+    for family, own_keys in zip(families, _keys(problems, task), strict=True):
+        if keys.intersection(own_keys):
+            tuned.add(family)
     return {each.id for each, family in zip(problems, families, strict=True) if family in tuned}
 
 
@@ -86,7 +88,8 @@ def tuned_problems(pool: Path, header: Header) -> TunedProblems:
 
     found = TunedProblems.read(pool)
     for draft in header.fingerprints[:-1]:
-        if folder := local_copy(draft.model):
+        folder = local_copy(draft.model)
+        if folder:
             found |= TunedProblems.read(folder)
     return found
 

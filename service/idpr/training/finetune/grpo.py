@@ -18,7 +18,7 @@ from idpr.policy.model import Floats
 from idpr.records import Reply
 from idpr.training.finetune.drafting import DraftCodec
 from idpr.training.finetune.lessons import LEAST_LESSONS, Lesson
-from idpr.training.finetune.prefix_tree import mean_unshared, reply_logprobs
+from idpr.training.finetune.prefix_tree import Tokens, mean_unshared, reply_logprobs
 from idpr.training.finetune.rewards import GatedSystem, answer_reward
 from idpr.training.finetune.rollouts import Rollout, roll_out
 from idpr.training.finetune.trainers import TrainingRun
@@ -38,7 +38,8 @@ def refine(
     prompts = _prompts(by_id, codec)
 
     def drafts(ids: Sequence[str], sampled: bool) -> list[Rollout]:
-        return roll_out(network, codec, [(by_id[n].request, prompts[n]) for n in ids], sampled)
+        asked = [(by_id[each].request, prompts[each]) for each in ids]
+        return roll_out(network, codec, asked, sampled)
 
     def rollouts(ids: list[str], trainer: Any) -> dict[str, Any]:
         written = drafts(ids, sampled=True)
@@ -65,7 +66,8 @@ def refine(
     greedy: list[tuple[Lesson, Reply]] = []
     for start in range(0, len(chosen), SAMPLES):
         ids = chosen[start : start + SAMPLES]
-        greedy += [(by_id[n], each.reply) for n, each in zip(ids, drafts(ids, False), strict=True)]
+        for each, rollout in zip(ids, drafts(ids, sampled=False), strict=True):
+            greedy.append((by_id[each], rollout.reply))
     system = GatedSystem(greedy, prices)
 
     own_prompt = mean_unshared([each.tokens for each in prompts.values()])
@@ -105,13 +107,11 @@ class _DraftTrainer(GRPOTrainer):
     def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: Tensor, attention_mask: Tensor, kept: int, *_: Any, **__: Any
     ) -> tuple[Tensor, Tensor, None]:
-        real = attention_mask.bool()
-        prompts = [
-            row[:-kept][own[:-kept]].tolist() for row, own in zip(input_ids, real, strict=True)
-        ]
-        written, tokens = real[:, -kept:], input_ids[:, -kept:]
-        replies = [row[own].tolist() for row, own in zip(tokens, written, strict=True)]
-        logprobs = reply_logprobs(model, prompts, replies)
+        """The last `kept` columns hold the replies, and those before them the prompts."""
+        is_token = attention_mask.bool()
+        prompts = _unpadded(input_ids[:, :-kept], is_token[:, :-kept])
+        tokens, written = input_ids[:, -kept:], is_token[:, -kept:]
+        logprobs = reply_logprobs(model, prompts, _unpadded(tokens, written))
         chosen = logprobs.gather(1, tokens[written][:, None])[:, 0]
         entropies = torch.special.entr(logprobs.detach().exp()).sum(dim=1)
         padded = logprobs.new_zeros(written.shape)
@@ -120,3 +120,7 @@ class _DraftTrainer(GRPOTrainer):
             padded.masked_scatter(written, entropies),
             None,
         )
+
+
+def _unpadded(rows: Tensor, is_token: Tensor) -> list[Tokens]:
+    return [row[mask].tolist() for row, mask in zip(rows, is_token, strict=True)]

@@ -59,8 +59,9 @@ def lessons_of(
     for example in graded.examples:
         problem, right_reply = example.problem, _right_reply(example, task)
         gold = task.read_gold(problem.gold, problem.conversation) if problem.gold else None
-        earlier = lessons.get(problem.id)
-        if (right_reply or gold) and not (earlier and earlier.right_reply):
+        # Of a problem's repeated samples, the first with a right reply is kept.
+        is_taught = problem.id in lessons and lessons[problem.id].right_reply is not None
+        if (right_reply or gold) and not is_taught:
             request = writer.request(problem.conversation, context, Priority.DRAFT)
             lessons[problem.id] = Lesson(example, task, request, gold, right_reply)
     return list(lessons.values())
@@ -75,4 +76,5 @@ def _right_reply(example: Example, task: Task) -> Reply | None:
         own = own_answer(task, conversation, trace.reply, reading, attempt.repair)
         if own.answer is not None or is_prose(task, trace.reply, reading):
             return own.reply
-    return next((draft.reply for draft in reversed(example.drafts) if draft.right), None)
+    right_drafts = [draft.reply for draft in example.drafts if draft.right]
+    return right_drafts[-1] if right_drafts else None

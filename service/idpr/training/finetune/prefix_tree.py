@@ -32,9 +32,7 @@ class PrefixTree:
         for token in tokens:
             node = self._waiting.setdefault((after, token), len(self._tokens))
             if node == len(self._tokens):
-                self._tokens.append(token)
-                self._positions.append(0 if after is None else self._positions[after] + 1)
-                self._ancestors.append((0 if after is None else self._ancestors[after]) | 1 << node)
+                self._append(token, after)
             nodes.append(node)
             after = node
         return nodes
@@ -56,14 +54,29 @@ class PrefixTree:
         logits: Tensor = output.logits[0].float()[repeats]
         return logits
 
-    def _masks(self, start: int, positions: Tensor) -> Tensor | dict[str, Tensor]:
-        width, config = len(self._tokens), self._network.config
+    def _append(self, token: int, parent: int | None) -> None:
+        itself = 1 << len(self._tokens)
+        self._tokens.append(token)
+        if parent is None:
+            self._positions.append(0)
+            self._ancestors.append(itself)
+        else:
+            self._positions.append(self._positions[parent] + 1)
+            self._ancestors.append(self._ancestors[parent] | itself)
+
+    def _visible(self, start: int) -> Tensor:
+        """Say which nodes each node from `start` on may attend to."""
+        width = len(self._tokens)
         packed = b"".join(
             bits.to_bytes(width // 8 + 1, "little") for bits in self._ancestors[start:]
         )
         rows = np.frombuffer(packed, np.uint8).reshape(width - start, -1)
         unpacked = np.unpackbits(rows, axis=1, count=width, bitorder="little")
-        visible = torch.from_numpy(unpacked).to(positions.device, torch.bool)
+        return torch.from_numpy(unpacked).to(self._network.device, torch.bool)
+
+    def _masks(self, start: int, positions: Tensor) -> Tensor | dict[str, Tensor]:
+        """A model with two kinds of layer takes a mask for each kind, and any other takes one."""
+        config, visible = self._network.config, self._visible(start)
         masks = {}
         for kind in attention_kinds(config):
             seen = visible
@@ -75,15 +88,19 @@ class PrefixTree:
 
 
 def attention_kinds(config: Any) -> set[str]:
-    if kinds := getattr(config, "layer_types", None):
+    kinds = getattr(config, "layer_types", None)
+    if kinds:
         return set(kinds)
     return {SLIDING_ATTENTION if getattr(config, "sliding_window", None) else FULL_ATTENTION}
 
 
 def mean_unshared(sequences: Sequence[Tokens]) -> float:
     """Give the mean length of sequences after the start that they all share."""
-    pairs = enumerate(zip(min(sequences), max(sequences), strict=False))
-    shared = next((n for n, (one, other) in pairs if one != other), len(min(sequences)))
+    shared = 0
+    for column in zip(*sequences, strict=False):
+        if len(set(column)) > 1:
+            break
+        shared += 1
     return sum(map(len, sequences)) / len(sequences) - shared
 
 

@@ -40,7 +40,7 @@ class GatedSystem:
         self._draft_prices, self._slow_prices = prices[0], prices[-1]
         traces = [lesson.example.slow for lesson, _ in drafts if lesson.example.slow]
         costs = [each.tokens @ self._slow_prices for each in traces]
-        self._mean_slow_cost = float(np.mean(costs or [0])) or 1.0
+        self._mean_slow_cost = float(np.mean(costs)) if any(costs) else 1.0  # it divides
 
     def reward(self, lesson: Lesson, draft: Reply) -> float:
         """Say whether the answer that would be delivered is right, less what it would cost."""

@@ -39,11 +39,10 @@ def roll_out(
         tokens = torch.multinomial(logprobs.exp(), 1) if sampled else best.indices[:, :1]
         margins = (best.values[:, 0] - best.values[:, 1]).tolist()
         chosen = logprobs.gather(1, tokens)[:, 0].tolist()
-        for row, token, *confidence in zip(
-            list(leaves), tokens[:, 0].tolist(), chosen, margins, strict=True
-        ):
+        drawn = zip(list(leaves), tokens[:, 0].tolist(), chosen, margins, strict=True)
+        for row, token, logprob, margin in drawn:
             drafts[row].add(token)
-            confidences[row].append(tuple(confidence))
+            confidences[row].append((logprob, margin))
             if drafts[row].reply:
                 del leaves[row]
             else:

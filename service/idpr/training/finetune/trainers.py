@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_EVERY = 60.0  # seconds
 ROW_TOKENS = 2048  # that one forward pass should hold
-FIGURES = ("loss", "reward")  # the last that a trainer logs says the most
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +39,8 @@ class TrainingRun:
         A row adds `own_tokens` to those that it shares with the others.
         """
         hub_settings.HF_HUB_DISABLE_TELEMETRY = True  # TRL would report each run to the hub
-        on_cpu, at_once = network.device.type == "cpu", step_rows
+        on_cpu = network.device.type == "cpu"
+        at_once = step_rows
         while at_once > 1 and at_once * own_tokens > ROW_TOKENS:
             at_once //= 2
         config = kind(
@@ -75,7 +75,10 @@ class TrainingRun:
 
     def _last_checkpoint(self) -> str | None:
         """A checkpoint's state is written last, so one without it was cut short."""
-        while last := get_last_checkpoint(self.folder):  # type: ignore[no-untyped-call]
+        while True:
+            last = get_last_checkpoint(self.folder)  # type: ignore[no-untyped-call]
+            if last is None:
+                return None
             try:
                 state = TrainerState.load_from_json(str(Path(last, TRAINER_STATE_NAME)))
             except (OSError, ValueError):
@@ -83,7 +86,6 @@ class TrainingRun:
             else:
                 log.info("Resuming after step %d of %d.", state.global_step, state.max_steps)
                 return str(last)
-        return None
 
 
 class _Watcher(TrainerCallback):
@@ -102,6 +104,8 @@ class _Watcher(TrainerCallback):
             control.should_save, self._saved = True, now
 
     def on_log(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
-        for name in [name for name in FIGURES if name in rest["logs"]][-1:]:
-            figure = float(rest["logs"][name])
+        logs = rest["logs"]
+        name = "reward" if "reward" in logs else "loss"  # GRPO's loss says nothing
+        if name in logs:
+            figure = float(logs[name])
             log.info("Step %d of %d: %s %.3f.", state.global_step, state.max_steps, name, figure)
