@@ -12,8 +12,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from idpr.calibration.intervals import paired_interval
+from idpr.models.download import fetch
+from idpr.models.tuning_record import read_tuning
+from idpr.pools.model_sizes import stage_sizes
 from idpr.pools.store import OUTCOMES, Pool, read_pool, write_pool
 from idpr.records import Attempt, Outcome, Price
 from idpr.tasks import MATH
@@ -22,19 +26,19 @@ from idpr.training.fitting import fit_controller
 from idpr.training.held_out import Array, Point
 from idpr.training.learning import FitOptions
 from idpr.training.operating import operate
-from idpr.training.usage import UNPRICED, prices_of
+from idpr.training.usage import prices_of
 from scripts.benchmarks.folds import markdown
 from scripts.benchmarks.tuning_drafts import with_drafts
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-EPOCHS = {"sft": 1, "grpo": 0.1}  # what one core does in minutes
-BILLIONS = {"fast": 0.36, "slow": 1.71}  # of parameters
-PRICES = {
-    "A token costs in proportion to its model's size": {
-        stage: Price(prompt=size * UNPRICED.prompt, output=size) for stage, size in BILLIONS.items()
+METHOD_FLAGS = {"sft": [], "grpo": ["--epochs", "0.1"]}  # GRPO is slow on a CPU
+# What is changed in the pool's header, by the title of its tables.
+PRICINGS: dict[str, dict[str, Any]] = {
+    "By default: tokens are weighed by the size of their model": {},
+    "The sizes are unknown, as on servers with no prices": {"parameters": {}},
+    "Only generated tokens count, as in the paper": {
+        "prices": {"fast": Price(output=1), "slow": Price(output=1)}
     },
-    "Only generated tokens count, as in the paper": dict.fromkeys(BILLIONS, Price(output=1)),
-    "No prices are set": {},
 }
 DRAFTS, CONTROLLERS = ("Prompted", "SFT", "GRPO"), ("deterministic", "sampled-fast")
 COLUMNS = [
@@ -47,14 +51,16 @@ Variant = tuple[str, str]  # the draft and the controller
 
 def tuned_pools(source: Path, work: Path) -> Iterator[tuple[str, Pool]]:
     pool, own = read_pool(source), work / "pool"
+    fetch(pool.header.fingerprints[-1].model)  # its files give its size
     if not (own / OUTCOMES).exists():
-        write_pool(own, pool.header, pool.problems.values(), pool.outcomes)
+        header = replace(pool.header, parameters=stage_sizes(pool.header.fingerprints))
+        write_pool(own, header, pool.problems.values(), pool.outcomes)
     yield "Prompted", with_drafts(pool, MODEL, work / "prompted-pool")
     model = MODEL
-    for method, epochs in EPOCHS.items():
-        flags = ["--method", method, "--fast-model", model, "--epochs", str(epochs)]
+    for method, own_flags in METHOD_FLAGS.items():
+        flags = ["--method", method, "--fast-model", model, *own_flags]
         model = str((work / method).resolve())
-        if not (work / f"{method}-pool" / OUTCOMES).exists():
+        if read_tuning(model) is None:
             command = [sys.executable, "-m", "idpr", "tune", str(own), "--out", model, *flags]
             subprocess.run(command, check=True, stdout=sys.stderr)
         yield method.upper(), with_drafts(pool, model, work / f"{method}-pool")
@@ -70,9 +76,9 @@ def with_sampled_rows(pool: Pool) -> Pool:
     return replace(pool, outcomes=pool.outcomes + extra)
 
 
-def certified_figures(results: FitResults, prices: dict[str, Price]) -> dict[str, Array]:
+def certified_figures(results: FitResults, pricing: dict[str, Any]) -> dict[str, Array]:
     """Certify at the pool's limit, and give each test problem's figures."""
-    _, results = operate(replace(results, header=replace(results.header, prices=prices)))
+    _, results = operate(replace(results, header=replace(results.header, **pricing)))
     table, played = prices_of(results.header), results.test.play(results.point)
     always_slow = results.test.play(Point()).cost(table)
     return {
@@ -110,17 +116,13 @@ def report(fits: dict[Variant, FitResults]) -> None:
     )
     pairs = [((a, gate), (b, gate)) for b, a in pairwise(DRAFTS) for gate in CONTROLLERS]
     pairs += [((draft, CONTROLLERS[1]), (draft, CONTROLLERS[0])) for draft in DRAFTS]
-    for title, prices in PRICES.items():
-        figures = {variant: certified_figures(results, prices) for variant, results in fits.items()}
+    for title, pricing in PRICINGS.items():
+        figures = {variant: certified_figures(fit, pricing) for variant, fit in fits.items()}
         print(f"\n{title}\n\n{markdown(COLUMNS, *(row(*each) for each in figures.items()))}\n")
-        rows = [
-            [
-                ", ".join(first),
-                ", ".join(second),
-                *leads(figures[first], figures[second], test.unit),
-            ]
-            for first, second in pairs
-        ]
+        rows = []
+        for first, second in pairs:
+            gaps = leads(figures[first], figures[second], test.unit)
+            rows.append([", ".join(first), ", ".join(second), *gaps])
         heads = ["Lead of", "over", "Draft accuracy", "Released", "Accuracy", "Certified saving"]
         print(markdown(heads, *rows))
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from idpr.pools.model_sizes import stage_sizes
 from idpr.pools.reuse import still_valid
 from idpr.pools.splits import Split, split_of
 from idpr.pools.store import OUTCOMES, Pool, read_pool, write_pool
@@ -35,7 +36,8 @@ def with_drafts(pool: Pool, model: str, folder: Path) -> Pool:
         journal = folder / "drafts.jsonl"
         skipped.update(_recorded(journal))
         draft = asyncio.run(_record(model, (p for p in problems if p.id not in skipped), journal))
-        header = replace(pool.header, fingerprints=(draft, pool.header.fingerprints[-1]))
+        stages = (draft, pool.header.fingerprints[-1])
+        header = replace(pool.header, fingerprints=stages, parameters=stage_sizes(stages))
         drafts, outcomes = _recorded(journal), []
         for outcome in pool.outcomes:
             if outcome.id in drafts:

@@ -19,10 +19,11 @@ from idpr.errors import BadInput
 from idpr.models import int8
 from idpr.models.download import revision
 from idpr.models.tuning_record import read_tuning
+from idpr.pools.model_sizes import parameter_count
 from idpr.pools.store import read_pool, write_pool
 from idpr.pools.tuned import TUNED, TunedProblems
 from idpr.profiles import Engine, Fingerprint, load_profile
-from idpr.records import Attempt
+from idpr.records import Attempt, Reply
 from idpr.settings import ProfileSettings
 from idpr.stages.stage_list import StageList
 from idpr.training.finetune import trainers
@@ -119,6 +120,7 @@ async def test_tuned_drafts_are_recorded_again_and_never_fitted_on_their_lessons
     after = read_pool(pool)
     draft = after.header.fingerprints[0]
     assert (draft.revision, draft.dtype == "int8") == (revision(out), int8.available())
+    assert after.header.parameters == {"fast": parameter_count(base)}  # the slow one is remote
     assert {each.stages["fast"].reply.text for each in after.outcomes} == {"Final: 7"}
     traces = [[e.stages.get("slow") for e in each.outcomes] for each in (before, after)]
     assert None in traces[0]  # the pool is thinned
@@ -223,6 +225,21 @@ def test_a_folder_with_other_files_or_an_unknown_profile_is_refused(base, pool):
     write_pool(pool, own.header, own.problems.values(), own.outcomes)
     with pytest.raises(BadInput, match="name yours with --profile"):
         tune(pool, "--out", pool / "out")
+
+
+@pytest.mark.parametrize(
+    ("flags", "form"),
+    [((), "answers, each with its calculation"), (("--bare-answers",), "bare answers")],
+)
+def test_calculations_are_taught_unless_bare_answers_are_asked_for(
+    base, tmp_path, capsys, flags, form
+):
+    pool = read_pool(made_up_pool(tmp_path / "pool", base, answers="7"))
+    worked = {"slow": Attempt(Reply("3 + 4 = 7\nFinal: 7", "stop", 12))}
+    outcomes = [replace(each, stages=each.stages | worked) for each in pool.outcomes]
+    write_pool(tmp_path / "pool", pool.header, pool.problems.values(), outcomes)
+    tune(tmp_path / "pool", "--out", tmp_path / "out", *QUICK, *flags)
+    assert f"right {form}" in capsys.readouterr().err
 
 
 def test_a_missing_extra_is_one_sentence(monkeypatch):

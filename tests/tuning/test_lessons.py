@@ -19,13 +19,14 @@ from idpr.training.finetune.drafting import DraftCodec
 from idpr.training.finetune.lessons import LEAST_LESSONS, lessons_of
 from idpr.training.finetune.rewards import FORMAT_PENALTY, GatedSystem, answer_reward
 from idpr.training.finetune.sft import demonstrations
-from idpr.training.finetune.wording import answer_frames
+from idpr.training.finetune.wording import answer_frames, with_calculations
 from idpr.training.usage import prices_of
 from tests.synthetic import answer, fingerprints
 
 HEADER = Header(fingerprints=fingerprints(), objective={})
 END = "<|im_end|>"
 WORKED = "<think>Add them.</think>\n\n3 + 4 = 7, so the answer is \\boxed{7}."
+BARE = (SolvedExample(question="Two?", reply="Final: 2"),)
 TOOL = {"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}
 CALL = ToolCall(FunctionCall("add", '{"a":3}'), "call_1")
 
@@ -96,6 +97,33 @@ def taught(codec):
 )
 def test_the_slow_answer_is_taught_in_the_stages_form(taught, spec, draft, reply):
     assert taught(spec, said(WORKED), draft) == reply + END
+
+
+@pytest.mark.parametrize(
+    ("spec", "slow", "reply"),
+    [
+        (first_stage("local"), WORKED, " 3 + 4 = 7"),
+        (first_stage("paper"), WORKED, " 3 + 4 = 7"),
+        (stage(max_tokens=5, prefill="Final:", examples=BARE), WORKED, " 7"),  # it would not fit
+        (first_stage("reasoner"), WORKED, "{7}"),
+        (first_stage("local"), "<think>3 + 4 = 7</think>7", " 7"),  # callers see no sums
+    ],
+)
+def test_a_calculation_is_taught_where_the_stage_has_room_for_it(codec, spec, slow, reply):
+    found = lessons(spec, said(slow))
+    frames = with_calculations(answer_frames(spec, found, True), found)
+    assert codec.tokenizer.decode(demonstrations(found, frames, codec)[0].reply) == reply + END
+
+
+@pytest.mark.parametrize(("worked", "reply"), [(4, " 3 + 4 = 7"), (3, " 7")])
+def test_calculations_are_taught_once_half_of_the_replies_show_one(codec, worked, reply):
+    spec, question = first_stage("local"), "Ana has 3 pens and gets 4. How many has she?"
+    found = [
+        *lessons(spec, said("Final: 7"), question=question, count=8 - worked),
+        *lessons(spec, said(WORKED), question=question, count=worked),
+    ]
+    frames = with_calculations(answer_frames(spec, found, True), found)
+    assert codec.tokenizer.decode(demonstrations(found, frames, codec)[0].reply) == reply + END
 
 
 def test_other_tasks_are_taught_their_kind_of_reply(taught):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 EXTRA = ("torch", "transformers", "datasets", "peft", "trl")
 AS_COLLECTED = "As for `idpr collect`; it goes into the next commands."
 
+Flags = dict[str, str | None]  # values by flag; None is not given
+
 
 def tune(
     pool: Annotated[Path, Argument(help="A pool from `idpr collect` or `idpr import`.")],
@@ -33,17 +35,19 @@ def tune(
         str | None, Option(help="The model or tuned folder to start from; by default the pool's.")
     ] = None,
     task: Annotated[str | None, Option(help="The kind of answer; by default the pool's.")] = None,
-    epochs: Annotated[
-        float | None, Option(help="Passes over the problems: 2 for sft, and 1 for grpo.")
-    ] = None,
-    learning_rate: Annotated[float | None, Option(help="3e-4 for sft, and 5e-5 for grpo.")] = None,
+    epochs: Annotated[float | None, Option(help="Passes over the problems; 1 by default.")] = None,
+    learning_rate: Annotated[float | None, Option(help="5e-4 for sft, and 5e-5 for grpo.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Of the training's draws.")] = 0,
+    bare_answers: Annotated[
+        bool, Option("--bare-answers", help="Teach the answer without its calculation.")
+    ] = False,
     fast_url: Annotated[str | None, Option(help=AS_COLLECTED)] = None,
     slow_url: Annotated[str | None, Option(help=AS_COLLECTED)] = None,
     slow_model: Annotated[str | None, Option(help=AS_COLLECTED)] = None,
 ) -> None:
     """Teach the draft model a pool's right answers. Run it again to resume."""
-    if missing := [name for name in EXTRA if find_spec(name) is None]:
+    missing = [name for name in EXTRA if find_spec(name) is None]
+    if missing:
         raise BadInput(
             f"Tuning needs {missing[0]}, of the extra idpr[tune]: in idpr's folder, run "
             "`pip install -c requirements.lock '.[tune]'`."
@@ -70,15 +74,20 @@ def tune(
     stages = stages.model_copy(update={"task": task or stages.task})
     chosen = load_task(task) if task else stored_task(header.task)
     model = fast_model or header.fingerprints[0].model
-    options = TuningOptions(model, method, epochs, learning_rate, seed)
+    options = TuningOptions(model, method, epochs, learning_rate, seed, bare_answers)
     plan = plan_tuning(pool, recorded, stages, chosen, options)
 
     from idpr.training.finetune.folder import tune_model
 
     with progress_bar() as show:
         tune_model(plan, pool, out, show)
-    flags = {"--profile": profile, "--task": task, "--fast-url": fast_url}
-    flags |= {"--slow-url": slow_url, "--slow-model": slow_model}
+    flags = {
+        "--profile": profile,
+        "--task": task,
+        "--fast-url": fast_url,
+        "--slow-url": slow_url,
+        "--slow-model": slow_model,
+    }
     print(_next_commands(pool, out, method, stages, header, flags))
 
 
@@ -88,18 +97,13 @@ def _next_commands(
     method: Method,
     profile: "Profile",
     header: "Header",
-    given: dict[str, str | None],
+    given: Flags,
 ) -> str:
     """Capitals stand for what only the user knows."""
     # A pool and a controller name a folder by its path, which must hold wherever they are used.
-    model, flags = str(out.resolve()), given | {"--fast-model": str(out.resolve())}
-    draft, slow = (profile.workers[stage.worker] for stage in (profile.drafts[0], profile.slow))
-    if profile.slow.worker == "slow":
-        recorded = header.fingerprints[-1]
-        if recorded.engine != "embedded" and not slow.url:
-            flags["--slow-url"] = given["--slow-url"] or "SLOW_URL"
-        if slow.model != recorded.model and (slow.model or recorded.engine == "embedded"):
-            flags["--slow-model"] = given["--slow-model"] or recorded.model
+    model = str(out.resolve())
+    flags = given | {"--fast-model": model} | _slow_flags(profile, header, given)
+    draft = profile.workers[profile.drafts[0].worker]
     lines = [f"{out} holds the tuned model. Next:"]
     if not profile.takes_fast_flags:
         del flags["--fast-model"], flags["--fast-url"]
@@ -121,3 +125,17 @@ def _next_commands(
             f"To refine it, tune again with --method grpo --fast-model {shlex.quote(model)}"
         )
     return "\n".join(lines)
+
+
+def _slow_flags(profile: "Profile", header: "Header", given: Flags) -> Flags:
+    """Give the flags with which the profile reaches the slow model that the pool recorded."""
+    flags: Flags = {}
+    if profile.slow.worker != "slow":  # no other worker has flags
+        return flags
+    worker, recorded = profile.workers["slow"], header.fingerprints[-1]
+    was_embedded = recorded.engine == "embedded"
+    if not was_embedded and not worker.url:
+        flags["--slow-url"] = given["--slow-url"] or "SLOW_URL"
+    if worker.model != recorded.model and (worker.model or was_embedded):
+        flags["--slow-model"] = given["--slow-model"] or recorded.model
+    return flags

@@ -44,6 +44,7 @@ PERCENT = re.compile(r"(?<![\d.])([\d.]{1,20})%")
 
 @dataclass(frozen=True, slots=True)
 class Equation:
+    expression: str  # its left side, in symbols
     operands: tuple[float, ...]
     result: float
     holds: bool
@@ -106,7 +107,7 @@ def equations(reply: str) -> Iterator[Equation]:
         first = numbers_in(right)[0]
         carried = abs(value - first) <= min(0.011, 0.05 * first)
         holds = carried or any(close(value * scale, stated) for scale in (1, 100))
-        yield Equation(tuple(numbers_in(left)), first if carried else stated, holds)
+        yield Equation(left, tuple(numbers_in(left)), first if carried else stated, holds)
 
 
 def derive(numbers: Sequence[float], answer: float) -> Derivation | None:

@@ -22,10 +22,10 @@ from idpr.profiles import (
 from idpr.tasks import Task, load_task
 from idpr.tasks.judged import JudgedTask
 from idpr.training.finetune.lessons import LEAST_LESSONS, Lesson, lessons_of
-from idpr.training.finetune.wording import AnswerFrame, answer_frames
+from idpr.training.finetune.wording import AnswerFrame, answer_frames, with_calculations
 
-EPOCHS: dict[Method, float] = {"sft": 2.0, "grpo": 1.0}
-LEARNING_RATES: dict[Method, float] = {"sft": 3e-4, "grpo": 5e-5}
+EPOCHS: dict[Method, float] = {"sft": 1.0, "grpo": 1.0}
+LEARNING_RATES: dict[Method, float] = {"sft": 5e-4, "grpo": 5e-5}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class TuningOptions:
     epochs: float | None = None
     learning_rate: float | None = None
     seed: int = 0
+    bare_answers: bool = False  # never teach a calculation
 
     def schedule(self, method: Method) -> tuple[float, float]:
         """Give the epochs and the learning rate; an SFT before GRPO keeps its defaults."""
@@ -70,11 +71,13 @@ def plan_tuning(
             f"{task.name}. At least {LEAST_LESSONS} are needed, and some hundreds to gain anything."
         )
     frames = answer_frames(stage, lessons, _is_recording_of(stage, pool.header.fingerprints[0]))
+    if not options.bare_answers:
+        frames = with_calculations(frames, lessons)
     # Drafts from before this tuning, of a model that knew no problem, stay good for any fit.
-    revisions = (each.revision for each in pool.header.fingerprints[:-1] if not pool.tuned)
+    untuned_drafts = () if pool.tuned else pool.header.fingerprints[:-1]
     problems = tuned_problems(folder, pool.header) | TunedProblems(
-        frozenset(key for keys in chosen.values() for key in keys),
-        frozenset(filter(None, revisions)),
+        keys=frozenset(key for keys in chosen.values() for key in keys),
+        untuned=frozenset(each.revision for each in untuned_drafts if each.revision),
     )
     return TuningPlan(options, pool.header, stage, lessons, frames, problems)
 

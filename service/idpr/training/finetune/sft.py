@@ -35,7 +35,9 @@ def demonstrations(
 ) -> list[Demonstration]:
     """Keep the right replies that the stage could write, and that the task would then read."""
     kept, left_out = [], Counter[str]()
-    for lesson in (each for each in lessons if each.right_reply):
+    for lesson in lessons:
+        if lesson.right_reply is None:
+            continue
         try:
             found = _demonstration(lesson, frames, codec)
         except TooLong:
@@ -54,22 +56,33 @@ def demonstrations(
             f"are set aside for tuning{lost}. At least {LEAST_LESSONS} are needed, and some "
             "hundreds to gain anything."
         )
-    form = "bare answers" if frames else "whole replies, without their thoughts"
-    log.info("Teaching %s right %s%s.", f"{len(kept):,}", form, lost)
+    log.info("Teaching %s right %s%s.", f"{len(kept):,}", _form(frames), lost)
     return kept
 
 
 def teach(network: Any, codec: DraftCodec, taught: list[Demonstration], run: TrainingRun) -> None:
     own_tokens = mean_unshared([each.prompt + each.reply for each in taught])
     unprepared = {"skip_prepare_dataset": True}
+    rows = [{"prompt": each.prompt, "reply": each.reply} for each in taught]
     trainer = _ReplyTrainer(
         network,
         run.config(SFTConfig, network, PROBLEMS_A_STEP, own_tokens, dataset_kwargs=unprepared),
-        data_collator=lambda rows: {name: [row[name] for row in rows] for name in rows[0]},
-        train_dataset=Dataset.from_list([{"prompt": e.prompt, "reply": e.reply} for e in taught]),
+        data_collator=_as_columns,
+        train_dataset=Dataset.from_list(rows),
         processing_class=codec.tokenizer,
     )
     run.train(trainer, PROBLEMS_A_STEP)
+
+
+def _as_columns(rows: list[dict[str, Tokens]]) -> dict[str, list[Tokens]]:
+    """Make a batch with no padding."""
+    return {name: [row[name] for row in rows] for name in ("prompt", "reply")}
+
+
+def _form(frames: Sequence[AnswerFrame]) -> str:
+    if any(frame.takes_calculation for frame in frames):
+        return "answers, each with its calculation where one fits"
+    return "bare answers" if frames else "whole replies, without their thoughts"
 
 
 def _demonstration(
