@@ -102,10 +102,9 @@ class Layers:
         """
         graph, width = self.graph, len(rotation.signs)
         turned, matrix = graph("Mul", values, rotation.signs), rotation.inner
-        turned = graph("Reshape", turned, [-1, width // len(matrix), len(matrix)])
         for following in reversed(rotation.outer):
-            turned = graph("Transpose", graph("MatMul", turned, matrix), perm=[0, 2, 1])
-            if len(matrix) * len(following) < width:
-                turned = graph("Reshape", turned, [-1, width // len(following), len(following)])
+            grids = graph("Reshape", turned, [-1, width // len(matrix), len(matrix)])
+            turned = graph("Transpose", graph("MatMul", grids, matrix), perm=[0, 2, 1])
             matrix = following.T
-        return graph("Flatten", graph("MatMul", turned, matrix))
+        turned = graph("MatMul", graph("Reshape", turned, [-1, len(matrix)]), matrix)
+        return graph("Reshape", turned, [-1, width])

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -114,14 +115,25 @@ class _Stage:
 
 
 def open_session(graph: bytes, threads: int | None) -> Any:
-    # ONNX Runtime reports to Microsoft unless this is set before it starts.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
+    onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     options.intra_op_num_threads = threads or (int(allowed) if allowed.isdecimal() else 0)
     # Else a finished stage's threads would keep the cores from the next stage's.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.enable_mem_pattern = False  # it keeps a plan for every shape of batch
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+@cache
+def _runtime() -> Any:
+    """Start ONNX Runtime with one arena, so that each stage works in memory that is cached."""
+    # ONNX Runtime reports to Microsoft unless this is set before it starts.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place)
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
+    return onnxruntime
