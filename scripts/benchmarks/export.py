@@ -1,19 +1,21 @@
 """An export beside the classifier that it was made from, on BANKING77's test queries.
 
-    python -m scripts.benchmarks.export DATA CLASSIFIER EXPORT [PART ...] [--encoder FILE.onnx ...]
+    python -m scripts.benchmarks.export DATA CLASSIFIER EXPORT [PART ...] [--encoder FILE.onnx]
 
 The parts are `labels`, `times`, `served`, `beside` and `browser`; by default, all. `--encoder`
-names the whole model as another tool exported it. Times are CPU time on one thread, taken in turns.
+names the whole float32 model as another tool exported it, for `beside`. Times are CPU time on one
+thread, taken in turns.
 """
 
 import argparse
 import os
 import shutil
 import statistics
+import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,12 +23,13 @@ import numpy as np
 import psutil
 from playwright.sync_api import sync_playwright
 
-from idpr.exits.export.runtime import ExportedClassifier, open_session
+from idpr.exits.export.runtime import ExportedClassifier
 from idpr.exits.gates import FixedDepth
 from idpr.exits.loading import load_classifier
 from idpr.storage.labelled import read_labelled
 from scripts.benchmarks import servers
 from scripts.benchmarks.load import load
+from scripts.benchmarks.whole_encoder import rivals
 from tests.exits.browsing import CLASSIFY_ALL, OPEN, served_folder
 
 PARTS = ("labels", "times", "served", "beside", "browser")
@@ -59,8 +62,6 @@ class Benchmark:
             "export": self.export.classify,
             "export, full depth": self._full_depth,
         }
-        for path in self.flags.encoder:
-            methods[path.name] = partial(self._encode, open_session(path.read_bytes(), 1))
         seconds = {name: [] for name in methods}
         with source.clock() as now:
             for part in turns(self.timed):
@@ -110,25 +111,47 @@ class Benchmark:
                     print(f"{name}: the server holds {server.megabytes:,.0f} MB")
 
     def beside(self):
-        """The export's `/classify`, HTTP included, and each whole encoder in this process."""
-        sessions = {path.name: open_session(path.read_bytes(), 1) for path in self.flags.encoder}
-        with TemporaryDirectory() as scratch, servers.worker() as worker:
-            flags = [*servers.remote(worker, worker), "--classifier", self.flags.export]
-            with servers.gateway(Path(scratch), *flags) as server:
-                load(server, "/classify", ({"text": text} for text in self.texts[:TURN]))
-                for shape, size in (("alone", 1), ("in a list", TURN)):
-                    seconds, began = Counter(), server.cpu
-                    for part in turns(self.timed):
-                        lists = turns(part, size)
-                        load(server, "/classify", ({"text": texts} for texts in lists))
-                        for name, session in sessions.items():
-                            start = time.process_time()
-                            for texts in lists:
-                                self._encode(session, texts)
-                            seconds[name] += time.process_time() - start
-                    seconds["/classify"] = server.cpu - began
-                    for name, total in seconds.items():
-                        print(f"{name}, {shape}: {1e3 * total / len(self.timed):.2f} ms a text")
+        """The export and the whole encoder, each through HTTP and in this process."""
+        if self.flags.encoder is None:
+            return
+        training = read_labelled(str(self.flags.data / "labels" / "banking77-train.csv"))
+        trial = [example.text for example in training[::400]]
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(TemporaryDirectory()))
+            flags = ["--classifier", self.flags.export]
+            server = stack.enter_context(servers.gateway(scratch, *flags))
+            methods = {
+                "/classify": partial(over_http, server),
+                "export, no HTTP": partial(in_process, self.export.classify),
+            }
+            encoders = rivals(self.export.tokenizer, self.flags.encoder, trial, scratch)
+            for name, encoder in encoders.items():
+                print(f"{name}: {encoder.path.name}, memory pattern {encoder.memory_pattern}")
+                command = [sys.executable, "-m", "scripts.benchmarks.whole_encoder"]
+                command += [self.flags.export, encoder.path]
+                command += ["--memory-pattern"] if encoder.memory_pattern else []
+                server = stack.enter_context(servers.running(command, "/"))
+                methods[f"{name}, HTTP"] = partial(over_http, server)
+                methods[f"{name}, no HTTP"] = partial(in_process, encoder)
+            for method in methods.values():
+                method(turns(2 * trial, 1))  # to warm up
+            for shape, size in (("alone", 1), ("in a list", TURN)):
+                self._take_turns(methods, shape, size)
+
+    def _take_turns(self, methods, shape, size):
+        cpu, clock = Counter(), Counter()
+        for part in turns(self.timed):
+            for name, method in methods.items():
+                began = time.perf_counter()
+                cpu[name] += method(turns(part, size))
+                clock[name] += time.perf_counter() - began
+        print(f"The machine's load is {os.getloadavg()[0]:.1f}.")
+        for name in methods:
+            used, waited = (1e3 * each[name] / len(self.timed) for each in (cpu, clock))
+            print(
+                f"{name}, {shape}: {used:.2f} ms a text ({waited:.2f} by the clock), "
+                f"{cpu[name] / cpu['/classify']:.2f} times /classify"
+            )
 
     def browser(self):
         expected = self.export.classify(self.timed)
@@ -194,13 +217,19 @@ class Benchmark:
         rows = self.export.encode(texts, [None] * len(texts))
         self.export.decide(rows, FixedDepth(self.export.depth))
 
-    def _encode(self, session, texts):
-        """Texts of one length share a call, so that the encoder pays for no padding."""
-        sequences = sorted((self.export.tokenizer.encode(text, "Text") for text in texts), key=len)
-        for _, same in groupby(sequences, len):
-            tokens = np.array(list(same))
-            inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
-            session.run(None, inputs | {"token_type_ids": np.zeros_like(tokens)})[0].mean(1)
+
+def over_http(server, lists):
+    """Give the server's CPU seconds for a request of each list."""
+    began = server.cpu
+    load(server, "/classify", ({"text": each if each[1:] else each[0]} for each in lists))
+    return server.cpu - began
+
+
+def in_process(method, lists):
+    began = time.process_time()
+    for texts in lists:
+        method(texts)
+    return time.process_time() - began
 
 
 def share(some, others):
@@ -222,7 +251,7 @@ def main():
     for name in ("data", "classifier", "export"):
         parser.add_argument(name, type=Path)
     parser.add_argument("parts", nargs="*", default=PARTS)
-    parser.add_argument("--encoder", type=Path, nargs="*", default=[])
+    parser.add_argument("--encoder", type=Path)
     parser.add_argument("--every", type=int, default=3, help="time one query in so many")
     flags = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"  # for the servers too
