@@ -113,10 +113,10 @@ async def until(condition, seconds=60):
 
 
 @asynccontextmanager
-async def serving(settings, keys=None, stage_list=None):
+async def serving(settings, keys=None, stage_list=None, defer=False):
     keys = keys or Keys(api_key=None, admin_key=None)
     service = Service(
-        settings, keys, stage_list or StageList.connect(settings.stages(), keys.workers)
+        settings, keys, stage_list or StageList.connect(settings.stages(), keys.workers), defer
     )
     with bind("127.0.0.1", 0) as listener:
         listener.listen()

@@ -95,7 +95,7 @@ async def test_asking_it_to_run_a_model_is_one_sentence(site, tmp_path, variable
     assert re.fullmatch(r"idpr: This install has no .* `pip install \.` .*\n", errors), errors
 
 
-async def test_it_serves_and_reports_on_an_exported_classifier(site, tmp_path, variables):
+async def test_it_serves_and_reports_on_an_exported_classifier(tmp_path, variables):
     model = tiny.save_backbone(tmp_path / "model", "bert")
     train, export = tiny.write(tmp_path / "train.jsonl", tiny.texts(200)), tmp_path / "export"
     tiny.run("fit", train, "--out", tmp_path / "fitted", "--model", model)
@@ -106,7 +106,7 @@ async def test_it_serves_and_reports_on_an_exported_classifier(site, tmp_path, v
     status, printed, errors = await idpr(*report, **variables)
     assert status == 0, errors
     assert json.loads(printed)["methods"].keys() >= {"policy", "full_depth", "tfidf"}
-    flags = [*workers(site.service.settings), "--port", 0, "--data-dir", tmp_path]
+    flags = ["--port", 0, "--data-dir", tmp_path]
     async with (
         started("serve", *flags, "--classifier", export, **variables) as process,
         httpx2.AsyncClient() as client,
@@ -114,3 +114,7 @@ async def test_it_serves_and_reports_on_an_exported_classifier(site, tmp_path, v
         url = await address(process)
         reply = await client.post(f"{url}/classify", json={"text": "visa please"}, timeout=60)
         assert (reply.json()["label"], reply.headers["x-idpr-certified"]) == ("travel", "true")
+        refusal = await client.post(f"{url}/answer", json={"question": HARD}, timeout=60)
+        assert refusal.status_code == 503
+        assert "This install has no" in refusal.json()["error"]["message"]
+        assert (await client.get(f"{url}/readyz")).status_code == 200

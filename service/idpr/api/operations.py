@@ -28,8 +28,13 @@ def install(app: FastAPI, service: Service) -> None:
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/status")
-    async def status() -> Response:
-        """This instance's stages, controller and totals, as the console shows them."""
+    async def status(load: bool = False) -> Response:
+        """This instance's stages, controller and totals, as the console shows them.
+
+        `load` first loads a model that has not been needed yet, so that `recording` is known.
+        """
+        if load and service.deferred:
+            await service.deferred.load()
         totals, controller = service.metrics, service.workloads.main.status.controller
         return JsonResponse(
             {

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from idpr.cli.flags import with_profile_flags
 from idpr.cli.loop import run
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from idpr.gateway.steps import Result
 
 
-def serve(**flags: Any) -> None:
+def serve(context: Context, **flags: Any) -> None:
     """Run the service. Every flag is also a variable: --fast-url is IDPR_FAST_URL."""
     from idpr.api import server
     from idpr.gateway.service import Service
@@ -28,11 +28,21 @@ def serve(**flags: Any) -> None:
     if "IDPR_MAX_LOSS" in os.environ and not (flags["learn"] or flags["record"]):
         flags["max_loss"] = None  # it is meant for `idpr fit`, which shares the environment
     log_to_stderr(structured=not sys.stderr.isatty())
-    run(server.serve(Service.of(Settings(**flags))))
+    settings = Settings(**flags)
+    # Someone who names only a classifier has not asked for the default profile's download.
+    source = context.get_parameter_source("profile")
+    names_profile = source is not None and source.name != "DEFAULT"
+    defer = bool(settings.classifier) and not (names_profile or settings.controller)
+    run(server.serve(Service.of(settings, defer)))
 
 
-serve.__signature__ = inspect.signature(Settings)  # type: ignore[attr-defined]
-serve.__annotations__ = ProfileSettings.__annotations__ | Settings.__annotations__
+serve.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [
+        inspect.signature(serve).parameters["context"],
+        *inspect.signature(Settings).parameters.values(),
+    ]
+)
+serve.__annotations__ |= ProfileSettings.__annotations__ | Settings.__annotations__
 
 
 @with_profile_flags

@@ -11,6 +11,7 @@ from idpr.events import Answered
 from idpr.gateway.accounting import RequestAccount
 from idpr.gateway.audit import Audit, Auditor
 from idpr.gateway.call import Call
+from idpr.gateway.deferred import DeferredModels
 from idpr.gateway.exchange import Exchange
 from idpr.gateway.fixed import FullTrace
 from idpr.gateway.metrics import Metrics
@@ -40,9 +41,12 @@ class Gateway:
     recording_queue: RecordingQueue | None
     prices: Prices
     metrics: Metrics
+    deferred: DeferredModels | None
 
     async def answer(self, call: Call) -> AsyncGenerator[Step, None]:
         """Yield a call's steps, and last its `Result`; closing the generator ends all work."""
+        if self.deferred:
+            await self.deferred.load()
         settings = self.settings
         plan = CallPlan.of(call, self.stage_list, self.workloads, settings.shadow)
         workload, status = plan.workload, plan.workload.status

@@ -20,6 +20,8 @@ class Health:
     def __init__(self, stage_list: StageList, metrics: Metrics) -> None:
         self._stage_list = stage_list
         self._metrics = metrics
+        workers = stage_list.profile.workers
+        self._embedded = [name for name in stage_list.workers if workers[name].url is None]
         self.outages: dict[WorkerName, str] = {}
 
     @property
@@ -27,13 +29,24 @@ class Health:
         """Whether any worker answers."""
         return len(self.outages) < len(self._stage_list.workers)
 
-    async def start(self) -> None:
+    async def start(self, deferred: bool = False) -> None:
         """A remote worker may come up later; a model that cannot be loaded here is an error."""
+        if not deferred:
+            await self.load_embedded()
+        elif self._embedded:
+            log.info("The answering model is not downloaded or loaded until a question needs it.")
+        await asyncio.gather(*map(self._check, self._stage_list.workers))
+
+    async def load_embedded(self) -> None:
         for stage in self._stage_list.all:
-            if self._stage_list.profile.workers[stage.spec.worker].url is None:
+            if stage.spec.worker in self._embedded:
                 await self._stage_list.describe(stage.spec.worker)
                 await stage.warm_up()
-        await asyncio.gather(*map(self._check, self._stage_list.workers))
+
+    async def unload_embedded(self) -> None:
+        """Also make the workers forget a load that failed."""
+        for name in self._embedded:
+            await self._stage_list.workers[name].aclose()
 
     async def watch(self, name: WorkerName, described: Callable[[], None]) -> None:
         while True:
@@ -42,6 +55,8 @@ class Health:
             described()
 
     async def _check(self, name: WorkerName) -> None:
+        if name in self._embedded and name not in self._stage_list.engines:
+            return  # asking would load it
         try:
             await self._stage_list.describe(name)
         except WorkerError as error:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from idpr.errors import IdprError
 from idpr.exits.serving import ClassifierService
 from idpr.gateway.audit import Auditor
+from idpr.gateway.deferred import DeferredModels
 from idpr.gateway.gateway import Gateway
 from idpr.gateway.health import Health
 from idpr.gateway.judging import BackgroundJudge
@@ -38,9 +39,14 @@ EXPIRE_EVERY = 60.0
 
 
 class Service:
-    """Nothing is read, written or reached before `running`."""
+    """Nothing is read, written or reached before `running`.
 
-    def __init__(self, settings: Settings, keys: Keys, stage_list: StageList) -> None:
+    With `defer`, an embedded model is not loaded until a question needs it.
+    """
+
+    def __init__(
+        self, settings: Settings, keys: Keys, stage_list: StageList, defer: bool = False
+    ) -> None:
         self.settings = settings
         self.keys = keys
         self.stage_list = stage_list
@@ -49,6 +55,7 @@ class Service:
         self.health = Health(stage_list, metrics)
         self.workloads = Workloads(settings, stage_list, metrics)
         self.controllers = self.workloads.controllers
+        self.deferred = DeferredModels(self.health, self.workloads) if defer else None
         self.classifier = ClassifierService(settings.classifier) if settings.classifier else None
         self.owner = (
             Owner(settings.owner_url, reveal(keys.admin_key)) if settings.owner_url else None
@@ -73,6 +80,7 @@ class Service:
             recording_queue=self.recording_queue,
             prices=prices,
             metrics=metrics,
+            deferred=self.deferred,
         )
         self.learning = self.judge = None
         # A judge has half of what learning may cost.
@@ -90,10 +98,10 @@ class Service:
             metrics.watch(stage.name, stage.admission)
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: Settings, defer: bool = False) -> Self:
         """With the environment's keys, and the workers that the settings name."""
         keys = Keys.load()
-        return cls(settings, keys, StageList.connect(settings.stages(), keys.workers))
+        return cls(settings, keys, StageList.connect(settings.stages(), keys.workers), defer)
 
     @property
     def ready(self) -> bool:
@@ -117,7 +125,7 @@ class Service:
     async def answering(self) -> AsyncIterator[None]:
         """Be able to answer questions, and follow the workers and the controller's folder."""
         try:
-            await self.health.start()
+            await self.health.start(deferred=self.deferred is not None)
             self.workloads.start()
             watchers = [
                 self.health.watch(name, self.workloads.recheck) for name in self.stage_list.workers

@@ -20,7 +20,7 @@ class ServiceClient:
         )
 
     async def header(self) -> Header:
-        stages = (await self.json("GET", "/status")).get("recording")
+        stages = (await self.json("GET", "/status", params={"load": "true"})).get("recording")
         if stages is None:
             raise WorkerError("The service has not reached its workers yet.")
         return msgspec.convert(stages, Header)
