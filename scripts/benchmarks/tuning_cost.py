@@ -2,7 +2,7 @@
 
     python -m scripts.benchmarks.tuning_cost POOL STAGE
 
-POOL is one that `tuning` has left in WORK, such as WORK/sft-pool. Only that stage's model is loaded.
+POOL is one that `tuning` has left, such as WORK/sft-pool. Only that stage's model is loaded.
 """
 
 import argparse
@@ -23,7 +23,7 @@ PROBLEMS = 192
 
 
 async def timed_replies(pool: Pool, name: str) -> tuple[list[Reply], float]:
-    """Give a stage's replies to problems from all over the pool, and their CPU seconds."""
+    """Give a stage's replies to evenly spaced problems of the pool, and their CPU seconds."""
     problems = list(pool.problems.values())
     chosen = problems[:: len(problems) // PROBLEMS][:PROBLEMS]
     settings = ProfileSettings(profile="local", fast_model=pool.header.fingerprints[0].model)
