@@ -38,6 +38,7 @@ SPELLINGS = tuple(
 SYMBOLS = "0123456789.+-*/() "
 OPERATION = re.compile(r"[\d)] ?[-+*/]")
 UNITS = re.compile(r" (?<=[\d)] )(?:[a-z]+[ /]){0,3}[a-z]+ ?(?=[-+*/=] )")
+LABELS = re.compile(r" \((?<=[\w)] \()[a-z]{3}[^()=+*/\n-]{0,60}\)")  # as in 5 (monday) + 7
 ANNOTATION = re.compile(r"<<([^<>]{1,200})>>")
 PERCENT = re.compile(r"(?<![\d.])([\d.]{1,20})%")
 
@@ -88,7 +89,8 @@ def equations(reply: str) -> Iterator[Equation]:
     text = in_symbols(reply)
     if "%" in text:
         text = PERCENT.sub(r"(\1/100)", text)
-    lines = [*ANNOTATION.findall(text), UNITS.sub(" ", ANNOTATION.sub("", text))]
+    working = _in_chains(LABELS.sub("", ANNOTATION.sub("", text)))
+    lines = [*ANNOTATION.findall(text), UNITS.sub(" ", working)]
     sides = "\n".join(lines).split("=", MOST_EQUATIONS)
     for before, after in pairwise(sides):
         left = before[len(before.rstrip(SYMBOLS)) :]
@@ -108,6 +110,19 @@ def equations(reply: str) -> Iterator[Equation]:
         carried = abs(value - first) <= min(0.011, 0.05 * first)
         holds = carried or any(close(value * scale, stated) for scale in (1, 100))
         yield Equation(left, tuple(numbers_in(left)), first if carried else stated, holds)
+
+
+def _in_chains(text: str) -> str:
+    """Join a line such as `total = 23`, or `= 23`, to the line `total = 58 - 35` before it."""
+    pieces, subject = [], None
+    for line in filter(None, map(str.strip, text.split("\n"))):
+        name, sign, value = line.partition("=")
+        if sign and name.strip() in ("", subject):
+            pieces.append(f" ={value}")
+        else:
+            pieces.append(f"\n{line}")
+            subject = name.strip() if sign else None
+    return "".join(pieces)
 
 
 def derive(numbers: Sequence[float], answer: float) -> Derivation | None:
