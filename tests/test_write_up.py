@@ -71,6 +71,34 @@ async def test_write_up_that_strays_ends_in_the_probe_s_words(site, stream, endi
     assert heard.finish == "stop"
 
 
+WORKED_STAGE = '[[stages]]\nname = "steps"\nworker = "fast"\ndecoding = { max_tokens = 64 }'
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("working", "answer", "tokens", "is_served"),
+    [
+        ("340 + 51 = 391.", 391, 32, True),
+        ("340 + 51 = 391.", 391, 31, False),
+        ("340 + 41 = 391.", 391, 32, False),
+        ("340 + 41 = 381.", 381, 32, False),
+    ],
+)
+async def test_worked_draft_that_the_probe_confirms_is_the_reply(
+    tmp_path, stream, working, answer, tokens, is_served
+):
+    draft = "well " * (tokens - 7) + f"{working}\nFinal: {answer}"
+    written = WORKING + "The product is \\boxed{391}."
+    async with gateway(tmp_path, middle=WORKED_STAGE, policy={"stop_confidence": 0.9}) as site:
+        site.fast.script = lambda _, prefill: Script(" 380" if prefill else draft, logprob=-2.0)
+        writes(site, Script(written))
+        heard = await chat(site, HARD, stream)
+        assert (heard.content, heard.finish) == (draft if is_served else written, "stop")
+        assert (heard.idpr["answer"], heard.idpr["source"]) == ("391", "probe")
+        assert len(site.slow.requests) == (2 if is_served else 3)
+        await site.assert_idle()
+
+
 @both_ways
 @pytest.mark.parametrize("fault", [400, 500, "die"])
 async def test_write_up_that_fails_leaves_the_probe_s_words(site, stream, fault):

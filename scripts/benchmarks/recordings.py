@@ -34,8 +34,7 @@ Rows = np.ndarray
 
 def policy_rows(results: HeldOutResults, point: Point) -> Rows:
     played, always = results.play(point), results.play(Point())
-    stopped = played.slow * results.slow_results(point).stopped[:, point.level] > 0
-    own = (played.right, played.generated, stopped * results.write_up)
+    own = (played.right, played.generated, results.write_ups(point))
     return np.column_stack([*own, always.right, always.generated, results.source])
 
 

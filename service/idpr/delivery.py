@@ -27,7 +27,7 @@ def release(
     """The events that serve the latest draft."""
     draft, stage = history.drafts[-1], stages.drafts[len(history.drafts) - 1]
     answered = _as_it_is(stage, draft, history, action.verdict, action.answer)
-    content = Content(answered.text, _share(draft, answered.text), whole=True)
+    content = Content(answered.text, token_share(draft, answered.text), whole=True)
     return content, structs.replace(answered, fallback=True) if fallback else answered
 
 
@@ -110,7 +110,7 @@ def ending(
     answer = history.task.read(reply, history.conversation).value if has_task else None
     answered = _as_it_is(stage, reply, history, why, answer)
     yield from narrator.flush(answered.complete)
-    yield from narrator.finish(answered.text, _share(reply, answered.text))
+    yield from narrator.finish(answered.text, token_share(reply, answered.text))
     thought_tokens = narrator.thought_tokens or answered.reasoning_tokens
     yield structs.replace(answered, reasoning_tokens=thought_tokens, further=further)
 
@@ -130,7 +130,7 @@ def _as_it_is(
         history=history,
         complete=complete,
         reasoning=reasoning,
-        reasoning_tokens=_share(reply, reasoning),
+        reasoning_tokens=token_share(reply, reasoning),
         tool_calls=_whole_calls(reply),
     )
 
@@ -152,7 +152,7 @@ def _is_whole(reply: Reply) -> bool:
     return True
 
 
-def _share(reply: Reply, part: str) -> int:
+def token_share(reply: Reply, part: str) -> int:
     """Estimate the tokens of a part of a reply by its characters."""
     calls = sum(len(each.function.name + each.function.arguments) for each in reply.tool_calls)
     return round(reply.tokens * len(part) / max(len(reply.text) + calls, 1))

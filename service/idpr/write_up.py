@@ -8,9 +8,12 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from idpr.answers.thoughts import FORMATS, open_thought
+from idpr.answers.thoughts import FORMATS, open_thought, without_thought
+from idpr.delivery import token_share
 from idpr.errors import BadInput, WorkerError
 from idpr.events import Answered, Content, Event
+from idpr.policy.choice import is_confirmed
+from idpr.policy.evidence import key_of, weigh
 from idpr.profiles import Decoding
 from idpr.records import Reply
 from idpr.stages.context import RequestContext
@@ -38,10 +41,30 @@ def needs_write_up(stage: Stage, answered: Answered, context: RequestContext) ->
 async def write_up(
     stage: Stage, answered: Answered, context: RequestContext, max_tokens: int | None
 ) -> AsyncGenerator[Event, None]:
-    """Yield the content and then `answered` with it as its text; the caller holds the slot.
+    """Yield the content and then `answered` with it as its text; the caller holds the slot."""
+    if _confirms_draft(answered):
+        draft = answered.history.drafts[-1]
+        text = without_thought(draft.text)
+        yield Content(text, token_share(draft, text), whole=True)
+        yield structs.replace(answered, text=text)
+        return
+    async with aclosing(_written(stage, answered, context, max_tokens)) as events:
+        async for event in events:
+            yield event
 
-    It ends once the content is past `max_tokens`, as no more of it is read.
-    """
+
+def _confirms_draft(answered: Answered) -> bool:
+    history = answered.history
+    if answered.stop != "answered" or not history.drafts:
+        return False
+    draft = weigh(history.task, history.conversation, history.drafts)
+    return is_confirmed(draft, key_of(history.task, answered.answer))
+
+
+async def _written(
+    stage: Stage, answered: Answered, context: RequestContext, max_tokens: int | None
+) -> AsyncGenerator[Event, None]:
+    """Have the model write, until the content is past `max_tokens` and no more of it is read."""
     history, guard, finished = answered.history, AnswerGuard(answered), False
     assert history.slow is not None
     form, stated = open_thought(history.slow.text), answered.text.strip()

@@ -15,6 +15,8 @@ from idpr.tasks import REFUTED, Task
 
 Occasion = Literal["after_stop", "after_repair", "after_finish"]
 
+WORKED_TOKENS = 32  # a shorter draft is little more than its answer
+
 
 @dataclass(frozen=True, slots=True)
 class FinalChoice:
@@ -37,6 +39,13 @@ class FinalChoice:
 def is_contested(draft: Evidence, key: str | None) -> bool:
     """Tell a draft that could be served, and has another answer than the one with this key."""
     return draft.readable and draft.key != key and not draft.values.get(REFUTED)
+
+
+def is_confirmed(draft: Evidence, key: str | None) -> bool:
+    """Tell a worked draft of the answer with this key, which can stand for a write-up."""
+    if not draft.readable or draft.key != key or draft.values.get("any_wrong_sum"):
+        return False
+    return draft.values["tokens"] >= WORKED_TOKENS
 
 
 def weigh_contest(ending: Mapping[str, float], draft: Evidence) -> dict[str, float]:

@@ -13,8 +13,8 @@ from idpr.reports.methods import MethodFigures, compare, play_methods, play_riva
 from idpr.training.fit_results import FitResults
 from idpr.training.held_out import (
     ANSWERED,
+    CONFIRMED,
     GAVE_UP,
-    NOT_STOPPED,
     Array,
     HeldOutResults,
     MethodResults,
@@ -109,12 +109,12 @@ def make_report(
     policy = test.play(point)
     methods = play_methods(test, policy, list(models))
     sources = _largest_sources(results)
-    stopped = np.where(policy.slow, test.slow_results(point).stopped[:, point.level], NOT_STOPPED)
+    stopped = test.endings(point)
     events = {
         "unfamiliar": ~test.familiar,
         "slow_cut_off": test.cut_off,
         "slow_unreadable": test.unreadable,
-        "stopped_answered": (stopped == ANSWERED) / test.slow_probability,
+        "stopped_answered": np.isin(stopped, (ANSWERED, CONFIRMED)) / test.slow_probability,
         "stopped_gave_up": (stopped == GAVE_UP) / test.slow_probability,
     }
     judged = segments(test, results.sources, LEAST_ROWS)
@@ -141,7 +141,7 @@ def make_report(
         sources={name: compare(methods, test.unit, rows) for name, rows in sources.items()},
         source_problems={name: len(np.unique(test.problem[at])) for name, at in sources.items()},
         events={name: float(rows.mean()) for name, rows in events.items()},
-        write_up_tokens=float(np.where(stopped == NOT_STOPPED, 0, test.write_up).mean()),
+        write_up_tokens=float(test.write_ups(point).mean()),
         curves={"policy": [spot(test.play(each)) for each in curve_points(results)]}
         | rival_curves(test),
         traffic=traffic,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from idpr.policy.choice import FinalChoice
+from idpr.policy.choice import FinalChoice, is_confirmed
 from idpr.policy.gate import obstacle
 from idpr.policy.model import Floats
 from idpr.policy.scorer import Scorer
@@ -18,10 +18,12 @@ from idpr.pools.headers import Header
 from idpr.training.examples import Example, GradedProbes, GradedTrace
 from idpr.training.held_out import (
     ANSWERED,
+    CONFIRMED,
     FIRST_STOP,
     FULL,
     GAVE_UP,
     NEVER_RELEASED,
+    NOT_STOPPED,
     STOP_PRICES,
     WITH_CHOICE,
     DraftResults,
@@ -101,7 +103,12 @@ def _write_up(parts: PolicyParts, trace: GradedTrace | None) -> float:
 
 
 def _slow_results(
-    parts: PolicyParts, examples: Sequence[Example], familiar: Floats, always_slow: TokenCounts
+    parts: PolicyParts,
+    examples: Sequence[Example],
+    familiar: Floats,
+    always_slow: TokenCounts,
+    *,
+    drafted: bool = True,
 ) -> tuple[SlowResults, SlowResults]:
     """Give the results of a stop rule that never gives up, and of one that may."""
     shape = (len(examples), FIRST_STOP + (len(STOP_PRICES) if parts.stop else 0))
@@ -115,7 +122,8 @@ def _slow_results(
         if example.slow is None:
             continue
         own = replace(parts, stop=None, choice=None) if not familiar[row] else parts
-        for each, found in zip(results, _deliberate(own, example, example.slow), strict=True):
+        deliberated = _deliberate(own, example, example.slow, drafted)
+        for each, found in zip(results, deliberated, strict=True):
             # An unrecorded trace is taken to be right and free, and a recorded one makes up for it.
             each.right[row] = 1 + (_widened(found.right, shape[1]) - 1) * example.weight
             each.tokens[row] = _widened(found.tokens, shape[1]) * example.weight
@@ -131,7 +139,7 @@ def _slow_alone(
     if parts.stop_alone is None:
         return None
     alone = replace(parts, stop=parts.stop_alone, choice=None)
-    results, _ = _slow_results(alone, examples, familiar, always_slow)
+    results, _ = _slow_results(alone, examples, familiar, always_slow, drafted=False)
     # No draft has left the prompt in the prefix cache.
     uncached = always_slow - results.tokens[:, FULL]
     return replace(results, tokens=results.tokens + uncached[:, None])
@@ -142,7 +150,9 @@ def _widened(by_level: Floats, levels: int) -> Floats:
     return by_level[np.minimum(np.arange(levels), len(by_level) - 1)]
 
 
-def _deliberate(parts: PolicyParts, example: Example, trace: GradedTrace) -> list[SlowResults]:
+def _deliberate(
+    parts: PolicyParts, example: Example, trace: GradedTrace, drafted: bool
+) -> list[SlowResults]:
     """Give one row's results by level, without and with giving up."""
     choice, draft = parts.choice or FinalChoice(), example.drafts[-1]
     swaps = choice.prefers_draft(trace.occasion, trace.evidence, trace.key, draft.evidence)
@@ -164,8 +174,11 @@ def _deliberate(parts: PolicyParts, example: Example, trace: GradedTrace) -> lis
     worths, chances, rights = np.array(weighed, dtype=float).T
     # One more place to end, at which the trace has run its course.
     rights = np.append(rights, unstopped.right[WITH_CHOICE])
-    endings = np.append(np.where(chances >= EVEN_CHANCE, ANSWERED, GAVE_UP), 0)
-    tokens = _tokens_by_end(trace, probes, _write_up(parts, trace))
+    confirms = [drafted and is_confirmed(draft.evidence, each.key) for each in probes.readings]
+    stops_as = np.where(chances < EVEN_CHANCE, GAVE_UP, np.where(confirms, CONFIRMED, ANSWERED))
+    endings = np.append(stops_as, NOT_STOPPED)
+    write_ups = np.where(stops_as == CONFIRMED, 0.0, _write_up(parts, trace))
+    tokens = _tokens_by_end(trace, probes, write_ups)
     results = []
     for gives_up in (False, True):
         stops = takes_shortcut(worths[:, None], chances[:, None], STOP_PRICES, gives_up)
@@ -174,8 +187,8 @@ def _deliberate(parts: PolicyParts, example: Example, trace: GradedTrace) -> lis
     return results
 
 
-def _tokens_by_end(trace: GradedTrace, probes: GradedProbes, write_up: float) -> TokenCounts:
+def _tokens_by_end(trace: GradedTrace, probes: GradedProbes, write_ups: Floats) -> TokenCounts:
     """Give the tokens of a trace that stops at each probe, and last of one that does not."""
     stopped = probes.tokens + token_counts([replace(trace.reply, tokens=0)])
-    stopped[:, GENERATED] += [probe.pause.at_token + write_up for probe in probes.readings]
+    stopped[:, GENERATED] += write_ups + [probe.pause.at_token for probe in probes.readings]
     return np.vstack([stopped, trace.tokens + probes.tokens[-1]])

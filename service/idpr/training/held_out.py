@@ -20,7 +20,8 @@ Array = NDArray[Any]
 FULL, WITH_CHOICE, FIRST_STOP = range(3)
 STOP_PRICES = np.geomspace(2e-4, 0.7, 56)
 NEVER_RELEASED = 2.0  # the score of a draft that no threshold releases
-NOT_STOPPED, ANSWERED, GAVE_UP = range(3)
+# How a trace ended; one that confirmed the draft is answered in the draft's words.
+NOT_STOPPED, ANSWERED, GAVE_UP, CONFIRMED = range(4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +130,14 @@ class HeldOutResults:
             waiting &= ~released
         tokens = self.always_slow if point.is_always_slow else slow.tokens[:, point.level]
         return self._played(right, waiting, asked, slow.right[:, point.level], tokens)
+
+    def endings(self, point: Point) -> Array:
+        stopped = self.slow_results(point).stopped[:, point.level]
+        return np.where(self.play(point).slow, stopped, NOT_STOPPED)
+
+    def write_ups(self, point: Point) -> Floats:
+        """Give the tokens that each row spends on a reply after its trace was stopped."""
+        return np.where(np.isin(self.endings(point), (ANSWERED, GAVE_UP)), self.write_up, 0.0)
 
     def route(self, slow: Floats, stage: int = 0, *, drafts_first: bool = True) -> MethodResults:
         """Play one draft stage, and a full trace with the given chances."""

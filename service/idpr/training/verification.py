@@ -22,16 +22,15 @@ def check_against_replay(
     """Drive `Policy.next` through each calibration example that has its trace."""
     assert results.calibration
     stages = [each.stage for each in controller.fingerprints]
+    write_ups = results.calibration.write_ups(results.point)
     for row, example in enumerate(examples):
         if example.slow is None:
             continue
         run = replay(controller.policy, example.problem.conversation, example.outcome, stages, task)
         right = float(_is_right(run, example))
-        slow_tokens = run.slow_tokens * example.weight
+        slow_tokens = run.slow_tokens * example.weight + write_ups[row]
         if run.route == "slow":
             right = 1 + (right - 1) * example.weight
-        if run.stop_reason:
-            slow_tokens += results.calibration.write_up[row]
         replayed = (right, sum(run.draft_tokens) + slow_tokens)
         counted = (played.right[row], played.generated[row])
         if not all(map(_close, replayed, counted)):
