@@ -29,6 +29,7 @@ class Reply:
     margins: tuple[float, ...] | None = None  # best minus second-best logit, per token
     latency: float | None = None  # seconds
     tool_calls: tuple[ToolCall, ...] = ()  # these are not in the text
+    digit_tokens: tuple[int, ...] | None = None  # the places in `logprobs` of tokens with a digit
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from idpr.policy.evidence import weigh
 from idpr.records import Reply
 from idpr.tasks import MATH
 from idpr.tasks.math.arithmetic import derive, equations
+from idpr.tasks.math.digits import digit_confidence
 from idpr.tasks.math.plain_sums import sum_value
 from idpr.tasks.math.question import Question
 from idpr.tasks.math.traits import traits
@@ -54,10 +55,28 @@ def test_plain_sums(question, value):
         ("2 + 3 = 5 * 2 = 10", [True, True]),
         ("2x + 3 + 4 = 9", []),
         ("x = 5", []),
+        ("left = 58 - 35\nleft = 23", [True]),
+        ("left = 58 - 35\n\nleft = 33 apples", [False]),
+        ("left = 58 - 35\nsold = 35", []),
+        ("1335 * 2 = 2000 + 600 + 60 + 10\n= 2590", [True, False]),
+        ("300 (day 1) + 600 (day 2) + 400 (day 3) = 1400 birds", [False]),
+        ("4 hours (english) + 6 hours (chinese) = 10 hours", [True]),
+        ("2 (x + 3) + 4 = 10", []),
     ],
 )
 def test_stated_sums(text, holds):
     assert [each.holds for each in equations(text)] == holds
+
+
+def test_confidence_in_the_digits_leaves_the_words_out():
+    logprobs, margins = (-3.0, math.log(0.99), 0.0), (0.1, 4.0, 8.0)
+    reply = Reply("So 1 2", "stop", 3, logprobs=logprobs, margins=margins, digit_tokens=(1, 2))
+    assert digit_confidence(reply) == pytest.approx(
+        {"digit_certainty": 2, "mean_digit_margin": 6, "weakest_digit_margin": 4}
+    )
+    assert digit_confidence(replace(reply, digit_tokens=())) == {}
+    unknown = digit_confidence(replace(reply, digit_tokens=None))
+    assert [math.isnan(each) for each in unknown.values()] == [True] * 3
 
 
 @pytest.mark.parametrize(
@@ -97,11 +116,5 @@ PIECES = st.sampled_from([*"0123456789.,+-*/^()=%x$ ?\n٣²", "9" * 400, "<<", "
 def test_any_text_gives_finite_evidence(question, reply):
     parsed = Question.of(question)
     assert ("plain_sum" in traits(parsed)) == (parsed.plain is not None)
-    assert all(
-        map(
-            math.isfinite,
-            weigh(
-                MATH, Conversation.of(question), [replace(answer(1), text=reply)]
-            ).values.values(),
-        )
-    )
+    draft = replace(answer(1), text=reply, digit_tokens=(2,))
+    assert all(map(math.isfinite, weigh(MATH, Conversation.of(question), [draft]).values.values()))

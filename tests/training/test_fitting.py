@@ -16,7 +16,7 @@ from idpr.training.examples import grade_pool
 from idpr.training.fit_results import load_fit_results
 from idpr.training.fitting import fit_controller, retest
 from idpr.training.frontier import PointGrid
-from idpr.training.held_out import Point
+from idpr.training.held_out import CONFIRMED, Point
 from idpr.training.learning import FitOptions
 from idpr.training.operating import operate
 from idpr.training.replay import replay
@@ -353,6 +353,38 @@ def test_reply_that_a_stopped_trace_writes_is_counted():
     stopped = (bare.slow.stopped[:, -1] > 0) & (written.slow.stopped[:, -1] > 0)
     more = (written.slow.tokens - bare.slow.tokens)[stopped, -1, GENERATED]
     assert 100 < np.median(more) < 250
+
+
+def test_trace_that_confirms_a_worked_draft_is_counted_without_a_reply():
+    def with_draft_of(tokens):
+        def change(_, outcome):
+            fast, slow = outcome.stages.values()
+            trace = replace(slow.reply, text="<think>" + slow.reply.text.replace("\n", "</think>"))
+            draft = replace(fast.reply, tokens=tokens)
+            stages = {"fast": replace(fast, reply=draft), "slow": replace(slow, reply=trace)}
+            return replace(outcome, stages=stages)
+
+        return quick_fit(changed(synthetic_pool(size=300, probes=True), change))[1].test
+
+    short, worked = with_draft_of(31), with_draft_of(32)
+    confirmed = worked.slow.stopped[:, -1] == CONFIRMED
+    assert confirmed.any()
+    assert CONFIRMED not in short.slow.stopped
+    assert CONFIRMED not in worked.slow_alone.stopped
+    spared = (short.slow.tokens - worked.slow.tokens)[:, -1, GENERATED]
+    assert spared[confirmed].min() > 0
+    assert spared == pytest.approx(confirmed * worked.write_up, abs=1e-3)
+
+
+@pytest.mark.parametrize(("lacking", "is_used"), [(0, True), (1, False)])
+def test_digits_are_evidence_only_if_every_draft_marks_them(pool, lacking, is_used):
+    def with_digits(row, outcome):
+        fast = outcome.stages["fast"]
+        reply = replace(fast.reply, digit_tokens=None if row < lacking else (2,))
+        return replace(outcome, stages=outcome.stages | {"fast": replace(fast, reply=reply)})
+
+    scorer = quick_fit(changed(pool, with_digits))[1].parts.scorers[0]
+    assert ("digit_certainty" in (scorer.model or scorer.chance_model).features) == is_used
 
 
 def test_draft_that_costs_more_than_it_saves_is_not_asked_for(pool):

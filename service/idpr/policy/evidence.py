@@ -11,6 +11,7 @@ from idpr.answers.thoughts import without_thought
 from idpr.conversation import Conversation
 from idpr.records import Reply
 from idpr.tasks import Task
+from idpr.tasks.certainty import nines
 from idpr.tasks.words import Hashes, words_in
 
 # Of all the evidence that this package gathers: raise it when a name or a meaning changes. Each
@@ -94,11 +95,6 @@ def confidence(logprobs: Sequence[float] | None) -> dict[str, float]:
         "certainty": nines(total),
         "final_certainty": nines(sum(logprobs[-8:])),
     }
-
-
-def nines(logprob: float) -> float:
-    """Count the nines of a probability: 0.99 has two, and the last ones tell the most."""
-    return -math.log10(max(-math.expm1(min(logprob, 0)), 1e-6))
 
 
 def _margins(margins: Sequence[float] | None) -> dict[str, float]:

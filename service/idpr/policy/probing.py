@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from idpr.answers import repetition
 from idpr.conversation import Conversation
-from idpr.policy.evidence import key_of, nines
+from idpr.policy.evidence import key_of
 from idpr.records import Pause, Probe
 from idpr.tasks import REFUTED, Task
+from idpr.tasks.certainty import nines
 
 RECENT = 24  # probes that are looked at
 TAIL = 1200  # characters of the trace that are looked at

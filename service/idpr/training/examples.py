@@ -103,6 +103,7 @@ def grade_pool(pool: Pool, task: Task) -> GradedPool:
     left_out: Counter[str] = Counter()
     comparisons, examples = Comparisons(task), []
     tuned = memorised(list(pool.problems.values()), pool.tuned, task)
+    lacking = _lacking_digits(pool)
     for outcome in pool.outcomes:
         problem = pool.problems[outcome.id]
         needed = stages[:-1] if outcome.slow_probability < 1 else stages
@@ -113,7 +114,7 @@ def grade_pool(pool: Pool, task: Task) -> GradedPool:
         elif task_of(problem.conversation, task) is not task:
             left_out[f"are not for the task {task.name}"] += 1
         else:
-            examples.append(_example(task, comparisons, problem, outcome, stages))
+            examples.append(_example(task, comparisons, problem, outcome, stages, lacking))
 
     fair = [each for each in examples if each.representative]
     with_gold = sum(bool(each.problem.gold) and _is_collected(each) for each in fair)
@@ -129,16 +130,37 @@ def grade_pool(pool: Pool, task: Task) -> GradedPool:
     return GradedPool(examples, "accuracy" if is_accuracy else "agreement", dict(+left_out))
 
 
+def _lacking_digits(pool: Pool) -> set[str]:
+    """Name the stages in which some draft does not say which of its tokens are digits.
+
+    A gate that used the digits would escalate those rows, and so look safer than it is when served.
+    """
+    return {
+        name
+        for outcome in pool.outcomes
+        for name, attempt in outcome.stages.items()
+        if attempt.reply.logprobs and attempt.reply.digit_tokens is None
+    }
+
+
 def _is_collected(example: Example) -> bool:
     return example.outcome.origin == "collected"
 
 
 def _example(
-    task: Task, comparisons: Comparisons, problem: Problem, outcome: Outcome, stages: Sequence[str]
+    task: Task,
+    comparisons: Comparisons,
+    problem: Problem,
+    outcome: Outcome,
+    stages: Sequence[str],
+    lacking_digits: set[str],
 ) -> Example:
     conversation, slow = problem.conversation, outcome.stages.get(stages[-1])
     attempts = [outcome.stages[name] for name in stages[:-1]]
-    replies = [attempt.reply for attempt in attempts]
+    replies = [
+        replace(attempt.reply, digit_tokens=None) if name in lacking_digits else attempt.reply
+        for name, attempt in zip(stages[:-1], attempts, strict=True)
+    ]
     evidence = [weigh(task, conversation, replies[: n + 1]) for n in range(len(replies))]
     answers = [each.reading.with_unit for each in evidence]
     gold = task.read_gold(problem.gold, conversation) if problem.gold else None

@@ -27,6 +27,7 @@ async def test_reply_holds_new_text_and_its_evidence(server, worker, engine):
     reply = await worker.complete(ask(prefill="Final:"))
     assert (reply.text, reply.finish_reason, reply.tokens) == (" 4 apples", "stop", 2)
     assert (reply.logprobs, reply.margins) == ((-0.5, -1.0), (2.0, 0.25))
+    assert reply.digit_tokens == (0,)
     assert reply.prompt_tokens > 0
     assert reply.latency > 0
 

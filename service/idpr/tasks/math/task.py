@@ -8,6 +8,7 @@ from idpr.conversation import Conversation
 from idpr.records import Reply
 from idpr.tasks.courtesies import without_courtesies
 from idpr.tasks.math.checks import ALL_USED_BY, TURNS, check_answer, check_sum, check_work
+from idpr.tasks.math.digits import digit_confidence
 from idpr.tasks.math.instructions import instruction_traits
 from idpr.tasks.math.question import Question, asks_for_quantity
 from idpr.tasks.math.traits import traits
@@ -51,6 +52,7 @@ class MathTask(Task):
             **check_answer(question, number),
             **check_sum(question, answer),
             **check_work(question, without_thought(reply.text), number),
+            **digit_confidence(reply),
         }
 
     def terms(

@@ -8,6 +8,7 @@ import numpy as np
 from tokenizers.decoders import DecodeStream
 
 from idpr.records import FinishReason, Reply
+from idpr.workers.digits import digit_places
 from idpr.workers.embedded.guesses import Guesser
 from idpr.workers.embedded.model import ChatModel
 from idpr.workers.embedded.options import CallerOptions
@@ -48,7 +49,7 @@ class Sequence:
         )
         self._grammar = model.grammars.of(request, options, prompt.turn)
         self._pieces: list[str] = []
-        self._confidences: list[tuple[float, float]] = []
+        self._confidences: list[tuple[float, float, str]] = []  # each with its token's text
         self._started = time.monotonic()
 
     @property
@@ -72,9 +73,9 @@ class Sequence:
         token = self._sampler.choose(self._grammar.allowed(logits) if self._grammar else logits)
         self.tokens.append(token)
         self._guesser.add(token)
-        if self.request.logprobs:
-            self._confidences.append(confidence(logits, token))
         piece = self._piece(token)
+        if self.request.logprobs:
+            self._confidences.append((*confidence(logits, token), piece))
         if self._grammar:
             self._grammar.take(token, piece)
         text, self._implied = self._implied + self._text.feed(piece), ""
@@ -99,9 +100,10 @@ class Sequence:
         return self._decoder.step(self._model.decoder.tokenizer.backend_tokenizer, token) or ""
 
     def _reply(self, reason: FinishReason) -> Reply:
-        logprobs = margins = None
+        logprobs = margins = digits = None
         if self.request.logprobs:
-            logprobs, margins = zip(*self._confidences, strict=True)
+            logprobs, margins, pieces = zip(*self._confidences, strict=True)
+            digits = digit_places(pieces)
         calls = self._text.calls
         return Reply(
             text="".join(self._pieces),
@@ -113,4 +115,5 @@ class Sequence:
             margins=margins,
             latency=time.monotonic() - self._started,
             tool_calls=calls if self.options.parallel_tool_calls else calls[:1],
+            digit_tokens=digits,
         )

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from itertools import zip_longest
 from typing import Any
 
-from idpr.workers.remote.wire import Entry, Logprobs
+from idpr.workers.digits import digit_places
+from idpr.workers.remote.wire import Logprobs
 
 FLOOR = -100.0  # keeps one impossible token from swamping a mean
 _MINUS_INFINITY = -9999.0  # as vLLM writes it; llama.cpp's is lower still
@@ -24,13 +25,14 @@ class Confidence:
     def __init__(self) -> None:
         self._logprobs: list[Any] = []  # a server may send null for any
         self._ranked: list[list[float]] = []  # each token's alternatives, the best last
-        self._entries: list[Entry] = []
+        self._tokens: list[str] = []
 
     def add(self, logprobs: Logprobs) -> int:
         """Take a chunk's entries, and return how many there were."""
         before = len(self._logprobs)
         entries = logprobs.content or []
-        self._entries += entries
+        self._tokens += [entry.token for entry in entries]
+        self._tokens += [token or "" for token in logprobs.tokens or ()]
         self._logprobs += [entry.logprob for entry in entries]
         self._logprobs += logprobs.token_logprobs or ()
         rivals: list[Collection[Any]]
@@ -55,6 +57,12 @@ class Confidence:
         if highest > 0 or min(logprobs) < FLOOR:
             logprobs = [min(max(value, FLOOR), 0.0) for value in logprobs]
         return tuple(logprobs), self._margins()
+
+    def digit_tokens(self) -> tuple[int, ...] | None:
+        """Return the places of the tokens with a digit, unless the server left the tokens out."""
+        if len(self._tokens) != len(self._logprobs) or not any(self._tokens):
+            return None
+        return digit_places(self._tokens)
 
     def _margins(self) -> Series:
         # A runner-up at minus infinity was masked, by a grammar or the sampler, and says nothing.
@@ -82,5 +90,5 @@ class Confidence:
             return True
         # llama.cpp may leave out the tokens that ended the reply, which does no harm. It also
         # leaves out all but one token of a split character, which only the count gives away.
-        written = "".join(entry.token for entry in self._entries)
+        written = "".join(self._tokens)
         return (tokens is None or text.isascii()) and written.startswith(text)

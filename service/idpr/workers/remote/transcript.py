@@ -73,6 +73,7 @@ class Transcript:
             margins=margins,
             latency=monotonic() - self._started,
             tool_calls=calls,
+            digit_tokens=self._confidence.digit_tokens() if logprobs else None,
         )
 
     def _read(self, choice: Choice) -> tuple[str, str]:
