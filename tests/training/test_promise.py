@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from idpr.calibration import mean_upper_bound
 from idpr.pools.splits import Split, split_of
 from idpr.pools.thinning import thinned
 from idpr.pools.twins import with_groups
@@ -10,6 +11,8 @@ from idpr.records import Attempt, Problem
 from idpr.tasks import MATH, Task
 from idpr.training.evaluation import evaluate
 from idpr.training.examples import grade_pool
+from idpr.training.looks import confidence_of_look
+from idpr.training.operating import operate
 from idpr.training.segments import LEAST_ROWS, segments
 from idpr.training.splitting import split_examples
 from scripts.benchmarks.promise import LIMIT, Scenario, true_losses
@@ -63,6 +66,18 @@ def test_thinned_pool_gives_the_figures_of_the_whole_one():
     for exact, estimate in (played[:2], played[2:]):
         assert estimate.right.mean() == pytest.approx(exact.right.mean(), abs=0.02)
         assert estimate.generated.mean() == pytest.approx(exact.generated.mean(), rel=0.05)
+
+
+@pytest.mark.parametrize(("thinned_split", "highest"), [("tuning", 1), ("calibration", 2)])
+def test_bound_allows_for_the_weights_of_the_calibration_rows_alone(thinned_split, highest):
+    _, results = quick_fit(synthetic_pool(size=1200, probes=True, slow_accuracy=0.85))
+    held_out = getattr(results, thinned_split)
+    halved = replace(held_out, slow_probability=held_out.slow_probability / 2)
+    controller, results = operate(replace(results, **{thinned_split: halved}))
+    losses = results.calibration.unit_losses(results.calibration.play(results.point).right)
+    bound = mean_upper_bound(losses, confidence_of_look(1), high=highest)
+    assert controller.policy.stop
+    assert controller.certificate.bound == pytest.approx(bound)
 
 
 @pytest.mark.parametrize("marked_by", ["source", "length"])

@@ -165,8 +165,8 @@ class PointSelector:
         """Only a stop can lose on a right draft, whose trace may stand for several."""
         if point.level < FIRST_STOP:
             return 1.0
-        results = filter(None, (self.tuning, self.calibration))
-        return 1 / min(float(each.slow_probability.min()) for each in results)
+        tested = self.calibration or self.tuning
+        return 1 / float(tested.slow_probability.min())
 
 
 def within_budget(objective: Objective, grid: PointGrid) -> SelectedPoint:
