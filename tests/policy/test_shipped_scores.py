@@ -59,12 +59,12 @@ def test_the_console_s_own_question_is_released_when_its_draft_is_right():
 
 def reasoner_s_action(question, short, worked, probability):
     margin = math.log(probability / (1 - probability))
-    drafts = tuple(
-        Reply(
-            text, "stop", size, logprobs=(math.log(probability),) * size, margins=(margin,) * size
-        )
-        for text, size in ((f"The final answer is \\boxed{{{short}}}.", 4), (worked, 40))
-    )
+
+    def draft(text, size):
+        logprobs, margins = (math.log(probability),) * size, (margin,) * size
+        return Reply(text, "stop", size, logprobs=logprobs, margins=margins, digit_tokens=(1,))
+
+    drafts = draft(f"The final answer is \\boxed{{{short}}}.", 4), draft(worked, 40)
     return shipped("reasoner").policy.next(History(Conversation.of(question), drafts))
 
 

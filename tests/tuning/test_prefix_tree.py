@@ -47,4 +47,5 @@ async def test_greedy_rollouts_are_the_embedded_workers_drafts(base, network):
         assert (own.text, own.finish_reason) == ("Final:" + served.text, served.finish_reason)
         assert own.logprobs == pytest.approx(served.logprobs, abs=1e-3)
         assert own.margins == pytest.approx(served.margins, abs=1e-3)
+        assert own.digit_tokens == served.digit_tokens
     await worker.aclose()

@@ -12,6 +12,7 @@ from idpr.errors import BadInput
 from idpr.models.decoder import end_tokens
 from idpr.records import END_OF_THOUGHT, Reply
 from idpr.training.finetune.prefix_tree import Tokens
+from idpr.workers.digits import digit_places
 from idpr.workers.embedded.model import hidden_tokens
 from idpr.workers.embedded.options import CallerOptions
 from idpr.workers.embedded.prompts import EncodedPrompt, PromptEncoder
@@ -66,6 +67,7 @@ class DraftInProgress:
     ) -> None:
         self.prompt = prompt.tokens
         self.tokens: Tokens = []
+        self._pieces: list[str] = []  # the text of each
         self.reply: Reply | None = None  # once it has ended
         decoding = request.decoding
         limit = decoding.max_tokens if decoding else uncapped_tokens
@@ -78,9 +80,11 @@ class DraftInProgress:
 
     def add(self, token: int) -> None:
         self.tokens.append(token)
+        piece = ""
         if token not in self._codec.hidden:
-            piece = self._decoder.step(self._codec.tokenizer.backend_tokenizer, token)
-            self._text += self._filter.feed(piece or "")
+            piece = self._decoder.step(self._codec.tokenizer.backend_tokenizer, token) or ""
+            self._text += self._filter.feed(piece)
+        self._pieces.append(piece)
         ended = token in self._codec.ends or self._filter.stopped
         if ended or len(self.tokens) >= self._limit:
             self.reply = Reply(
@@ -88,4 +92,5 @@ class DraftInProgress:
                 finish_reason="stop" if ended else "length",
                 tokens=len(self.tokens),
                 tool_calls=self._filter.calls,
+                digit_tokens=digit_places(self._pieces),
             )
