@@ -19,7 +19,7 @@ pytestmark = pytest.mark.anyio
 
 
 class Loadable:
-    """A scripted worker that loads as the embedded one does: once, and keeping a failure."""
+    """A scripted worker that loads as the embedded one does: once, unless that fails."""
 
     def __init__(self, worker):
         self.complete, self.stream, self._worker = worker.complete, worker.stream, worker
@@ -38,6 +38,7 @@ class Loadable:
         self.loads += 1
         await self.may_end.wait()
         if self.failure:
+            self._loading = None
             raise self.failure
         return await self._worker.describe()
 

@@ -30,7 +30,6 @@ class DeferredModels:
                 await self._health.load_embedded()
         except IdprError as error:
             log.error("%s", error)
-            await self._health.unload_embedded()
             self._loading = None
             raise WorkerError(str(error)) from None
         self._workloads.recheck()  # before any answer is called certified

@@ -43,11 +43,6 @@ class Health:
                 await self._stage_list.describe(stage.spec.worker)
                 await stage.warm_up()
 
-    async def unload_embedded(self) -> None:
-        """Also make the workers forget a load that failed."""
-        for name in self._embedded:
-            await self._stage_list.workers[name].aclose()
-
     async def watch(self, name: WorkerName, described: Callable[[], None]) -> None:
         while True:
             await asyncio.sleep(EVERY / 4 if name in self.outages else EVERY)

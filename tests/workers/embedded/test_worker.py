@@ -17,7 +17,7 @@ from idpr.stages.context import RequestContext
 from idpr.stages.stage_list import StageList
 from idpr.workers import Priority, Request
 from idpr.workers.embedded.worker import EmbeddedWorker
-from tests.random_model import TINY
+from tests.random_model import TINY, save_random_model
 
 pytestmark = pytest.mark.anyio
 
@@ -136,6 +136,14 @@ async def test_folder_that_holds_no_model_is_one_line(tmp_path):
     with pytest.raises(WorkerError, match="cannot be loaded") as failure:
         await EmbeddedWorker(str(tmp_path)).describe()
     assert "\n" not in str(failure.value)
+
+
+async def test_load_that_failed_is_tried_again(tmp_path):
+    async with aclosing(EmbeddedWorker(str(tmp_path))) as worker:
+        with pytest.raises(WorkerError, match="cannot be loaded"):
+            await worker.describe()
+        save_random_model(tmp_path)
+        assert (await worker.describe()).context > 0
 
 
 def test_stages_that_share_weights_share_a_worker():

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from idpr.errors import WorkerError
 from idpr.profiles import Engine, Precision
@@ -64,7 +64,13 @@ class EmbeddedWorker:
     async def _loaded(self) -> tuple["ChatModel", "Scheduler"]:
         if self._loading is None:
             self._loading = asyncio.create_task(asyncio.to_thread(self._load))
+            self._loading.add_done_callback(self._forget_failure)
         return await asyncio.shield(self._loading)
+
+    def _forget_failure(self, loading: asyncio.Task[Any]) -> None:
+        """A download may work the next time."""
+        if loading is self._loading and (loading.cancelled() or loading.exception()):
+            self._loading = None
 
     def _load(self) -> tuple["ChatModel", "Scheduler"]:
         from idpr.workers.embedded.model import ChatModel
