@@ -55,6 +55,8 @@ def test_plain_sums(question, value):
         ("2 + 3 = 5 * 2 = 10", [True, True]),
         ("2x + 3 + 4 = 9", []),
         ("x = 5", []),
+        ("we add them. 2 + 3 = 6", [False]),
+        ("x2 + 1 = 5", []),
         ("left = 58 - 35\nleft = 23", [True]),
         ("left = 58 - 35\n\nleft = 33 apples", [False]),
         ("left = 58 - 35\nsold = 35", []),

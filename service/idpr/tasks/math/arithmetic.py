@@ -94,7 +94,8 @@ def equations(reply: str) -> Iterator[Equation]:
     sides = "\n".join(lines).split("=", MOST_EQUATIONS)
     for before, after in pairwise(sides):
         left = before[len(before.rstrip(SYMBOLS)) :]
-        glued = before[-len(left) - 1 :][:1].isalpha() and left[:1] != " "  # as in x2 + 1
+        follows_letter = before[-len(left) - 1 :][:1].isalpha()
+        glued = follows_letter and not left.startswith((" ", ". "))  # as in x2 + 1
         left = left.rpartition(". ")[2].strip().lstrip(") ")
         if glued or left[:1] in "+-*/" or not OPERATION.search(left):
             continue
