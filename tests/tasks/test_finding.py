@@ -2,6 +2,7 @@ import math
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -113,7 +114,8 @@ def test_any_text_gives_named_finite_evidence(name, question, text, arguments):
     task, conversation = load_task(name), asked(question, tools=TOOLS)
     for reply in (said(text), called(("get_weather", {"city": arguments}))):
         answer, gold = task.read(reply, conversation).value, task.read_gold(text, conversation)
-        evidence = task.evidence(conversation, reply, answer)
+        reported = replace(reply, logprobs=(-0.1,), margins=(2.0,), digit_tokens=(0,))
+        evidence = task.evidence(conversation, reported, answer)
         assert all(key.isidentifier() and math.isfinite(value) for key, value in evidence.items())
         assert all(each.ndim == 1 for each in task.terms(conversation, reply, evidence))
         assert gold != ""
