@@ -27,9 +27,17 @@ async def test_reply_holds_new_text_and_its_evidence(server, worker, engine):
     reply = await worker.complete(ask(prefill="Final:"))
     assert (reply.text, reply.finish_reason, reply.tokens) == (" 4 apples", "stop", 2)
     assert (reply.logprobs, reply.margins) == ((-0.5, -1.0), (2.0, 0.25))
-    assert reply.digit_tokens == (0,)
     assert reply.prompt_tokens > 0
     assert reply.latency > 0
+
+
+@pytest.mark.parametrize(("prefill", "places"), [("", (0,)), ("Final:", None)])
+async def test_digits_are_marked_unless_a_raw_prompt_hides_the_tokens(
+    server, worker, prefill, places
+):
+    server.engine = "vllm"
+    server.script = lambda *_: Script(" 4 apples")
+    assert (await worker.complete(ask(prefill=prefill))).digit_tokens == places
 
 
 @every_engine

@@ -32,7 +32,6 @@ class Confidence:
         before = len(self._logprobs)
         entries = logprobs.content or []
         self._tokens += [entry.token for entry in entries]
-        self._tokens += [token or "" for token in logprobs.tokens or ()]
         self._logprobs += [entry.logprob for entry in entries]
         self._logprobs += logprobs.token_logprobs or ()
         rivals: list[Collection[Any]]
@@ -59,7 +58,7 @@ class Confidence:
         return tuple(logprobs), self._margins()
 
     def digit_tokens(self) -> tuple[int, ...] | None:
-        """Return the places of the tokens with a digit, unless the server left the tokens out."""
+        """Return the places of the tokens with a digit; only the chat shape gives their texts."""
         if len(self._tokens) != len(self._logprobs) or not any(self._tokens):
             return None
         return digit_places(self._tokens)

@@ -26,7 +26,6 @@ class Logprobs(Struct, gc=False):
     """`content` is the chat shape; vLLM's completions have the parallel lists instead."""
 
     content: list[Entry] | None = None
-    tokens: list[str | None] | None = None
     token_logprobs: list[float | None] | None = None
     # Together may send one object for all tokens, which is of no use.
     top_logprobs: list[dict[str, float | None] | None] | dict[str, Any] | None = None
