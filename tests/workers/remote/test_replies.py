@@ -1,9 +1,10 @@
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 import pytest
 
 from idpr.errors import WorkerError
 from idpr.workers import Delta
+from idpr.workers.remote.worker import RemoteWorker
 from tests.scripted_server import Raw, Script
 from tests.workers.remote.calls import ask, drain, piece, whole
 
@@ -31,13 +32,12 @@ async def test_reply_holds_new_text_and_its_evidence(server, worker, engine):
     assert reply.latency > 0
 
 
-@pytest.mark.parametrize(("prefill", "places"), [("", (0,)), ("Final:", None)])
-async def test_digits_are_marked_unless_a_raw_prompt_hides_the_tokens(
-    server, worker, prefill, places
-):
-    server.engine = "vllm"
+@pytest.mark.parametrize(("engine", "places"), [("other", (0,)), ("vllm", None)])
+async def test_digits_are_marked_unless_a_raw_prompt_hides_the_tokens(server, engine, places):
+    server.engine = engine
     server.script = lambda *_: Script(" 4 apples")
-    assert (await worker.complete(ask(prefill=prefill))).digit_tokens == places
+    async with aclosing(RemoteWorker(server.url, server.model, logprobs=True)) as worker:
+        assert (await worker.complete(ask())).digit_tokens == places
 
 
 @every_engine
